@@ -1,0 +1,130 @@
+//! The intermediate representation: SSA code for one thread, free of PTX's names.
+
+mod builder;
+mod op;
+mod table;
+
+pub use builder::Builder;
+pub use op::*;
+pub(crate) use table::id_type;
+pub use table::{Id, Table};
+
+use smallvec::SmallVec;
+
+id_type!(
+    /// An instruction, and the value that it gives.
+    Value, "v"
+);
+id_type!(Block, "b");
+id_type!(Var, "var");
+id_type!(FuncId, "f");
+
+pub type Args = SmallVec<[Value; 4]>;
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub op: Op,
+    pub ty: Type,
+    pub args: Args,
+    /// The line of PTX that it came from.
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Trap {
+    Trap,
+    Breakpoint,
+    /// An indirect call or branch to something that is no possible target.
+    BadTarget,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Terminator {
+    Jump(Block),
+    /// `(condition, if true, if false)`.
+    Branch(Value, Block, Block),
+    /// From a called function.
+    Return(Args),
+    /// Ends the thread.
+    #[default]
+    Exit,
+    /// With its line of PTX.
+    Trap(Trap, u32),
+}
+
+impl Terminator {
+    pub fn successors(&self) -> SmallVec<[Block; 2]> {
+        match *self {
+            Self::Jump(target) => [target].into_iter().collect(),
+            Self::Branch(_, yes, no) => [yes, no].into(),
+            _ => SmallVec::new(),
+        }
+    }
+
+    pub fn successors_mut(&mut self) -> SmallVec<[&mut Block; 2]> {
+        match self {
+            Self::Jump(target) => [target].into_iter().collect(),
+            Self::Branch(_, yes, no) => [yes, no].into(),
+            _ => SmallVec::new(),
+        }
+    }
+
+    pub fn args(&self) -> &[Value] {
+        match self {
+            Self::Branch(condition, ..) => std::slice::from_ref(condition),
+            Self::Return(values) => values,
+            _ => &[],
+        }
+    }
+
+    pub fn args_mut(&mut self) -> &mut [Value] {
+        match self {
+            Self::Branch(condition, ..) => std::slice::from_mut(condition),
+            Self::Return(values) => values,
+            _ => &mut [],
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BlockData {
+    pub insts: Vec<Value>,
+    pub terminator: Terminator,
+    /// The order of phi operands. Empty until variables become phis.
+    pub predecessors: SmallVec<[Block; 2]>,
+}
+
+/// As a front end builds it, a function has no phis, and only variables carry values from block to block.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub name: String,
+    pub insts: Table<Value, Inst>,
+    pub blocks: Table<Block, BlockData>,
+    pub vars: Table<Var, Type>,
+}
+
+impl Function {
+    /// No branch leads to it.
+    pub const ENTRY: Block = Block(0);
+
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self.insts[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+}
+
+/// A kernel and every function that it may call.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    pub functions: Table<FuncId, Function>,
+}
+
+impl Code {
+    pub const KERNEL: FuncId = FuncId(0);
+
+    pub fn polls(&self) -> bool {
+        self.functions.values().any(|function| function.insts.values().any(|inst| inst.op.effect() == Effect::Polls))
+    }
+}

@@ -1,0 +1,31 @@
+//! Turns PTX text into kernels and runs their blocks. See `docs/architecture.md`.
+//!
+//! [`Module`] indexes the text, [`Module::kernel`] lowers one [`Kernel`], [`Kernel::prepare`] compiles it into a
+//! [`Program`], and a [`BlockRunner`] runs blocks of a [`Launch`] of that program.
+
+mod error;
+mod helper;
+pub mod ir;
+mod kernel;
+mod ptx;
+mod runtime;
+
+pub use error::{Error, ErrorKind};
+pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
+pub use ptx::{Module, Variable, VariableSpace};
+pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region};
+
+/// Threads in a warp.
+pub const WARP_SIZE: usize = 32;
+
+/// One 32-bit value for each lane of a warp.
+pub(crate) type Lanes = [u32; WARP_SIZE];
+
+/// The numbers of the bits set in `mask`, ascending.
+pub(crate) fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % WARP_SIZE)?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}
