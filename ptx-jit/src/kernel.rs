@@ -1,5 +1,6 @@
 //! A lowered kernel, and the programs compiled from it.
 
+use crate::interpreter::Script;
 use crate::{Error, ir};
 use std::sync::Arc;
 
@@ -38,6 +39,8 @@ pub enum Engine {
     /// The widest code that this CPU runs, or the interpreter where there is no back end.
     #[default]
     Jit,
+    /// As `Jit`, but no wider than AVX2.
+    Avx2,
     Interpreter,
 }
 
@@ -64,16 +67,28 @@ impl Kernel {
         &self.info
     }
 
+    pub fn code(&self) -> &ir::Code {
+        &self.code
+    }
+
     /// Compiles on first use, and is cheap after that: call it for every launch.
     pub fn prepare(&self, _options: &Options) -> Result<Arc<Program>, Error> {
-        Ok(Arc::new(Program { info: self.info.clone(), code: self.code.clone() }))
+        for function in self.code.functions.values() {
+            ir::verify(function).map_err(|reason| Error::new(crate::ErrorKind::Internal, reason))?;
+        }
+        Ok(Arc::new(Program {
+            info: self.info.clone(),
+            polls: self.code.polls(),
+            script: Script::new(self.code.clone()),
+        }))
     }
 }
 
 /// A kernel ready to run with the [`Options`] that it was prepared for.
 pub struct Program {
     info: KernelInfo,
-    pub(crate) code: Arc<ir::Code>,
+    polls: bool,
+    script: Script,
 }
 
 impl Program {
@@ -83,6 +98,18 @@ impl Program {
 
     /// Whether a block may wait for another block or the host. Hand out such blocks one at a time, in order.
     pub fn polls(&self) -> bool {
-        self.code.polls()
+        self.polls
+    }
+
+    pub(crate) fn script(&self) -> &Script {
+        &self.script
+    }
+
+    pub(crate) fn symbol_count(&self) -> usize {
+        0
+    }
+
+    pub(crate) fn accepts(&self, _block: [u32; 3]) -> bool {
+        true
     }
 }

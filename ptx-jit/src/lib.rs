@@ -5,6 +5,7 @@
 
 mod error;
 mod helper;
+mod interpreter;
 pub mod ir;
 mod kernel;
 mod ptx;

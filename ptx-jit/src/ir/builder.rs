@@ -83,7 +83,8 @@ impl Builder {
     }
 
     pub fn special(&mut self, special: Special) -> Value {
-        let is_base = matches!(special, Special::SharedBase | Special::LocalBase | Special::ParamBase);
+        let is_base =
+            matches!(special, Special::SharedBase | Special::LocalBase | Special::ParamBase | Special::WarpLocalBase);
         self.emit(Op::Special(special), if is_base { Type::B64 } else { Type::B32 }, &[])
     }
 

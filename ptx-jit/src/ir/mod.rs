@@ -1,13 +1,20 @@
 //! The intermediate representation: SSA code for one thread, free of PTX's names.
 
 mod builder;
+mod cfg;
+pub(crate) mod eval;
 mod op;
+mod print;
 mod table;
+mod verify;
 
 pub use builder::Builder;
+pub use cfg::Cfg;
 pub use op::*;
+pub use print::Annotated;
 pub(crate) use table::id_type;
 pub use table::{Id, Table};
+pub use verify::verify;
 
 use smallvec::SmallVec;
 

@@ -95,12 +95,25 @@ pub enum Op {
     /// `(stack pointer, arguments...)`; `Void`, with the callee's results. The stack pointer is a `B32` local
     /// address, a multiple of 16, from which local memory is free upwards. A kernel has no arguments and starts at 0.
     Call(FuncId),
+
+    /// `(address)`: faults if that access would. Only the compiler's passes make this and the next.
+    Check(Access),
+    /// Lets other warps, or other lanes of this one, run.
+    Yield(Yield),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Yield {
+    /// In a loop that may wait for someone else: parks once it has gone round a few times with the same lanes.
+    Poll,
+    /// In a loop that strides over memory: moves on to the next warp, which touches the neighbouring lines.
+    Stride,
 }
 
 /// The first address of shared variables.
 pub const SHARED_START: u32 = 1024;
 
-/// `B32`, except for the three bases. An axis is 0 for x, 1 for y and 2 for z.
+/// `B32`, except for the bases. An axis is 0 for x, 1 for y and 2 for z.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Special {
     ThreadId(u8),
@@ -118,6 +131,10 @@ pub enum Special {
     LocalBase,
     /// The generic address of parameter address 0.
     ParamBase,
+    /// The generic address of the local memory of the warp's first thread. Only the compiler's passes use the last two.
+    WarpLocalBase,
+    /// The bytes of local memory that each thread has.
+    LocalSize,
 }
 
 /// Arithmetic wraps. `And`, `Or` and `Xor` also take `B1`.
@@ -242,6 +259,14 @@ pub enum Space {
     Local,
     /// The kernel's parameters, which are read-only.
     Param,
+    /// A `B64` host address that needs no check. Only the compiler's passes make it.
+    Checked,
+}
+
+impl Space {
+    pub fn address_type(self) -> Type {
+        if matches!(self, Self::Generic | Self::Checked) { Type::B64 } else { Type::B32 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -329,9 +354,14 @@ impl Op {
             Self::Load(_) | Self::ActiveMask | Self::GetVar(_) => Effect::Reads,
             Self::Helper(helper) => helper.effect(),
             Self::Collective(Collective::Helper(helper)) => helper.effect().max(Effect::Writes),
-            Self::Store(_) | Self::Fence | Self::Barrier(_) | Self::Collective(_) | Self::Call(_) | Self::SetVar(_) => {
-                Effect::Writes
-            }
+            Self::Store(_)
+            | Self::Check(_)
+            | Self::Yield(_)
+            | Self::Fence
+            | Self::Barrier(_)
+            | Self::Collective(_)
+            | Self::Call(_)
+            | Self::SetVar(_) => Effect::Writes,
             _ => Effect::Pure,
         }
     }

@@ -30,7 +30,7 @@ pub enum FaultKind {
 
 fn describe(space: Space) -> &'static str {
     match space {
-        Space::Generic => "the unmapped or host",
+        Space::Generic | Space::Checked => "the unmapped or host",
         Space::Shared => "the out-of-range shared",
         Space::Local => "the out-of-range local",
         Space::Param => "the out-of-range parameter",

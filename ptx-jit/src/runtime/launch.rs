@@ -50,3 +50,9 @@ pub struct Launch {
     pub environment: [u32; 4],
     pub host: Arc<dyn Host>,
 }
+
+impl Region {
+    pub fn holds(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}

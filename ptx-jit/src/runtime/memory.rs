@@ -1,54 +1,210 @@
 //! Checked access to everything that a block can address.
 
-use super::{FaultKind, LaneFault, Launch};
+use super::{Context, FaultKind, LaneFault, Launch, Region};
+use crate::WARP_SIZE;
 use crate::ir::Space;
+use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128, Ordering::SeqCst};
+use std::marker::PhantomData;
 
 /// The memory of a running block, seen from one of its warps.
 pub struct BlockMemory<'a> {
     pub launch: &'a Launch,
     pub block_id: [u32; 3],
     pub warp: usize,
+    /// Only its `args` and `results` may be borrowed while this lives.
+    context: *mut Context,
+    /// The last answer of the host.
+    recent: Region,
+    lifetime: PhantomData<&'a mut Context>,
 }
 
-impl BlockMemory<'_> {
+/// Where a checked access goes.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pointer: *mut u8,
+    size: u32,
+    /// No other CPU thread can reach it.
+    private: bool,
+}
+
+const NOWHERE: Region = Region { start: 0, end: 0, writable: false };
+
+impl<'a> BlockMemory<'a> {
+    /// Also gives the context's operand and result rows, which no address reaches.
+    pub(crate) fn new(
+        launch: &'a Launch,
+        context: &'a mut Context,
+        warp: usize,
+    ) -> (Self, &'a mut super::Rows, &'a mut super::Rows) {
+        let block_id = context.block_id;
+        let context = &raw mut *context;
+        // SAFETY: the context is borrowed for `'a`, and `Self` never touches these two fields.
+        let (args, results) = unsafe { (&mut (*context).args, &mut (*context).results) };
+        (Self { launch, block_id, warp, context, recent: NOWHERE, lifetime: PhantomData }, args, results)
+    }
+
     pub fn thread_id(&self, lane: usize) -> [u32; 3] {
-        let (index, [x, y, _]) = ((self.warp * crate::WARP_SIZE + lane) as u32, self.launch.block);
-        [index % x, index / x % y, index / (x * y)]
+        // SAFETY: the context outlives `self`.
+        [0, 1, 2].map(|axis| unsafe { (*self.context).thread_ids[axis][self.warp * WARP_SIZE + lane] })
+    }
+
+    /// The block's shared memory, from address 0 to the first that faults.
+    pub fn shared(&mut self) -> &mut [u8] {
+        // SAFETY: the context outlives `self`, and only this block's thread reaches its shared memory.
+        unsafe { &mut (&mut (*self.context).shared)[..(*self.context).shared_end as usize] }
+    }
+
+    /// The generic addresses of `lane`'s view of a space other than the generic one.
+    #[inline]
+    pub fn window(&self, space: Space, lane: usize) -> Region {
+        let context = self.context;
+        // SAFETY: the context outlives `self`.
+        let (start, size) = unsafe {
+            match space {
+                Space::Shared => (&raw mut (*context).shared as u64, (*context).shared_end.into()),
+                Space::Param => (&raw mut (*context).parameters as u64, self.launch.parameters.len() as u64),
+                _ => {
+                    let size = u64::from((*context).local_size);
+                    ((*context).local_base + (self.warp * WARP_SIZE + lane) as u64 * size, size)
+                }
+            }
+        };
+        Region { start, end: start + size, writable: space != Space::Param }
+    }
+
+    /// The accessible run of addresses of `space` around `address`.
+    #[inline]
+    pub fn region(&mut self, space: Space, address: u64) -> Region {
+        if space.address_type() == crate::ir::Type::B32 {
+            let window = self.window(space, 0);
+            return Region { start: 0, end: window.end - window.start, ..window };
+        }
+        if !self.recent.holds(address) {
+            self.recent = self.find_region(address);
+        }
+        self.recent
+    }
+
+    fn find_region(&self, address: u64) -> Region {
+        let local = self.window(Space::Local, 0);
+        let (size, threads) = (local.end - local.start, self.launch.block.iter().product::<u32>());
+        let start = local.start - (self.warp * WARP_SIZE) as u64 * size;
+        let all_local = Region { start, end: start + u64::from(threads) * size, writable: true };
+        [self.window(Space::Shared, 0), self.window(Space::Param, 0), all_local]
+            .into_iter()
+            .find(|region| region.holds(address))
+            .or_else(|| self.launch.host.region(address))
+            .unwrap_or(NOWHERE)
+    }
+
+    /// Checks an access of `size` bytes at a multiple of `align`.
+    #[inline]
+    pub fn place(
+        &mut self,
+        lane: usize,
+        space: Space,
+        address: u64,
+        (size, align): (u32, u32),
+        write: bool,
+    ) -> Result<Place, LaneFault> {
+        let region = self.region(space, address);
+        let last = address.saturating_add(size.saturating_sub(1).into());
+        if !region.holds(address) || !region.holds(last) || (write && !region.writable) {
+            let overflows = space == Space::Local && self.launch.program.info().unbounded_stack;
+            let illegal = FaultKind::IllegalAddress { space, address, size, write };
+            return Err(if overflows { FaultKind::StackOverflow } else { illegal }.in_lane(lane));
+        }
+        if address & u64::from(align.max(1) - 1) != 0 {
+            return Err(FaultKind::MisalignedAddress { address, size: align }.in_lane(lane));
+        }
+        Ok(match space {
+            Space::Generic | Space::Checked => {
+                Place { pointer: address as *mut u8, size, private: self.window(Space::Shared, 0).holds(address) }
+            }
+            _ => Place { pointer: (self.window(space, lane).start + address) as *mut u8, size, private: true },
+        })
     }
 
     /// Copies from an address that must be a multiple of `align`.
+    #[inline]
     pub fn read(
         &mut self,
         lane: usize,
-        _space: Space,
-        _address: u64,
-        _align: u32,
-        _into: &mut [u8],
+        space: Space,
+        address: u64,
+        align: u32,
+        into: &mut [u8],
     ) -> Result<(), LaneFault> {
-        Err(FaultKind::Internal("not implemented".into()).in_lane(lane))
+        let place = self.place(lane, space, address, (into.len() as u32, align), false)?;
+        // SAFETY: `place` checked the range. A race with another block gives stale bytes, as on a GPU.
+        unsafe { place.pointer.copy_to(into.as_mut_ptr(), into.len()) };
+        Ok(())
     }
 
     /// Copies to an address that must be a multiple of `align`.
-    pub fn write(
-        &mut self,
-        lane: usize,
-        _space: Space,
-        _address: u64,
-        _align: u32,
-        _from: &[u8],
-    ) -> Result<(), LaneFault> {
-        Err(FaultKind::Internal("not implemented".into()).in_lane(lane))
+    #[inline]
+    pub fn write(&mut self, lane: usize, space: Space, address: u64, align: u32, from: &[u8]) -> Result<(), LaneFault> {
+        let place = self.place(lane, space, address, (from.len() as u32, align), true)?;
+        // SAFETY: as in `read`.
+        unsafe { place.pointer.copy_from(from.as_ptr(), from.len()) };
+        Ok(())
     }
 
     /// Replaces the `size` bytes at `address`, up to 16, atomically, and gives the old ones. `update` may run again.
+    #[inline]
     pub fn update(
         &mut self,
         lane: usize,
-        _space: Space,
-        _address: u64,
-        _size: u32,
-        _update: impl Fn(u128) -> u128,
+        space: Space,
+        address: u64,
+        size: u32,
+        update: impl Fn(u128) -> u128,
     ) -> Result<u128, LaneFault> {
-        Err(FaultKind::Internal("not implemented".into()).in_lane(lane))
+        Ok(self.place(lane, space, address, (size, size), true)?.update(update))
+    }
+}
+
+/// Runs `$body` with `$cell` as the atomic integer at `$place`.
+macro_rules! with_cell {
+    ($place:expr, |$cell:ident| $body:expr) => {
+        with_cell!($place, $cell, $body, 1 AtomicU8, 2 AtomicU16, 4 AtomicU32, 8 AtomicU64, 16 AtomicU128)
+    };
+    ($place:expr, $cell:ident, $body:expr, $($size:literal $atomic:ident),*) => {
+        match $place.size {
+            $($size => {
+                assert!($place.pointer.cast::<$atomic>().is_aligned());
+                // SAFETY: a place is checked, and its memory stays mapped while the block runs.
+                let $cell = unsafe { $atomic::from_ptr($place.pointer.cast()) };
+                $body
+            })*
+            size => unreachable!("an indivisible access of {size} bytes"),
+        }
+    };
+}
+
+/// Indivisible accesses, of up to 16 bytes.
+#[allow(clippy::useless_conversion, reason = "one body serves every width")]
+impl Place {
+    #[inline(always)]
+    pub fn load(self) -> u128 {
+        with_cell!(self, |cell| cell.load(SeqCst).into())
+    }
+
+    #[inline(always)]
+    pub fn store(self, value: u128) {
+        with_cell!(self, |cell| cell.store(value as _, portable_atomic::Ordering::Release));
+    }
+
+    #[inline(always)]
+    pub fn update(self, update: impl Fn(u128) -> u128) -> u128 {
+        if self.private {
+            let old = self.load();
+            self.store(update(old));
+            return old;
+        }
+        with_cell!(self, |cell| {
+            let (Ok(old) | Err(old)) = cell.fetch_update(SeqCst, SeqCst, |old| Some(update(old.into()) as _));
+            old.into()
+        })
     }
 }

@@ -1,0 +1,68 @@
+//! Collectives whose members are all present.
+
+use super::{BlockMemory, LaneFault, ROWS};
+use crate::helper::HelperCall;
+use crate::ir::Collective;
+use crate::{Lanes, WARP_SIZE, lanes_of};
+
+impl Collective {
+    pub(crate) fn result_count(self) -> usize {
+        match self {
+            Self::Sync => 0,
+            Self::Shuffle | Self::Ballot => 1,
+            Self::Helper(helper) => helper.result_count(),
+        }
+    }
+}
+
+/// The lanes of `among` that give the same member mask as its first.
+pub fn first_team(member_masks: &Lanes, among: u32) -> u32 {
+    let wanted = member_masks[among.trailing_zeros() as usize % WARP_SIZE];
+    (0..WARP_SIZE).fold(0, |team, lane| team | u32::from(member_masks[lane] == wanted) << lane) & among
+}
+
+/// The lanes that `lanes` name in their member masks.
+pub fn members(member_masks: &Lanes, lanes: u32) -> u32 {
+    lanes_of(lanes).fold(0, |all, lane| all | member_masks[lane])
+}
+
+/// Writes the results of `lanes` only. Row 0 of `args` holds the member masks.
+pub fn complete(
+    memory: &mut BlockMemory,
+    collective: Collective,
+    lanes: u32,
+    args: &[Lanes],
+    results: &mut [Lanes],
+) -> Result<(), LaneFault> {
+    let results = &mut results[..collective.result_count()];
+    match collective {
+        Collective::Sync => {}
+        Collective::Shuffle => {
+            lanes_of(lanes).for_each(|lane| results[0][lane] = args[1][args[2][lane] as usize % WARP_SIZE]);
+        }
+        Collective::Ballot => {
+            let votes = lanes_of(lanes).fold(0, |votes, lane| votes | u32::from(args[1][lane] != 0) << lane);
+            lanes_of(lanes).for_each(|lane| results[0][lane] = votes & args[0][lane]);
+        }
+        Collective::Helper(helper) if first_team(&args[0], lanes) == u32::MAX => {
+            helper.run(HelperCall { mask: lanes, args: &args[1..], results, memory })?;
+        }
+        Collective::Helper(helper) => {
+            let mut rest = lanes;
+            let mut own = smallvec::SmallVec::<[Lanes; ROWS / 8]>::from_elem([0; WARP_SIZE], results.len());
+            while rest != 0 {
+                let team = first_team(&args[0], rest);
+                helper.run(HelperCall { mask: team, args: &args[1..], results: &mut own, memory })?;
+                copy_lanes(results, &own, team);
+                rest &= !team;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn copy_lanes(to: &mut [Lanes], from: &[Lanes], lanes: u32) {
+    for (to, from) in to.iter_mut().zip(from) {
+        lanes_of(lanes).for_each(|lane| to[lane] = from[lane]);
+    }
+}

@@ -1,0 +1,159 @@
+//! The memory of one resident block. Generated code addresses all of it from one register.
+
+use super::{FaultKind, Launch};
+use crate::ir::SHARED_START;
+use crate::{Lanes, WARP_SIZE};
+use memmap2::{MmapMut, MmapOptions};
+
+pub const MAX_THREADS: usize = 1024;
+pub const MAX_WARPS: usize = MAX_THREADS / WARP_SIZE;
+/// The most 32-bit operands, and the most results, of one helper or collective.
+pub const ROWS: usize = 64;
+const MAX_PARAMETER_BYTES: usize = 32 << 10;
+const MAX_SHARED_BYTES: usize = 232 << 10;
+/// As on a GPU, an access just past the end of shared memory goes unnoticed.
+const SHARED_SLACK: u32 = 256;
+/// Our frames are not a GPU's, so a stack gets this many times the stated limit.
+const STACK_GENEROSITY: u32 = 4;
+
+/// Operands or results of a warp's operation.
+pub type Rows = [Lanes; ROWS];
+
+#[repr(C, align(64))]
+pub struct Context {
+    pub block_id: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub grid: [u32; 3],
+    pub local_size: u32,
+    pub block: [u32; 3],
+    /// The first shared address that faults.
+    pub shared_end: u32,
+    pub environment: [u32; 4],
+    pub local_base: u64,
+    pub symbols: u64,
+    pub padding: [u64; 6],
+    /// For each warp, the lanes that exist and have not exited.
+    pub live: [u32; MAX_WARPS],
+    pub parameters: [u8; MAX_PARAMETER_BYTES],
+    /// By axis and linear thread number.
+    pub thread_ids: [[u32; MAX_THREADS]; 3],
+    pub args: Rows,
+    pub results: Rows,
+    pub shared: [u8; MAX_SHARED_BYTES],
+}
+
+impl Context {
+    pub fn threads(&self) -> usize {
+        self.block.iter().product::<u32>() as usize
+    }
+
+    pub fn warps(&self) -> usize {
+        self.threads().div_ceil(WARP_SIZE)
+    }
+
+    /// The lanes of `warp` that exist.
+    pub fn lanes(&self, warp: usize) -> u32 {
+        u32::MAX >> ((warp + 1) * WARP_SIZE).saturating_sub(self.threads())
+    }
+
+    pub fn thread_id(&self, warp: usize, lane: usize) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.thread_ids[axis][warp * WARP_SIZE + lane])
+    }
+
+    pub fn set_block(&mut self, index: u64) {
+        let [x, y, _] = self.grid.map(u64::from);
+        self.block_id = [index % x, index / x % y, index / (x * y)].map(|id| id as u32);
+    }
+
+    pub fn next_block(&mut self) {
+        for axis in 0..3 {
+            self.block_id[axis] += 1;
+            if self.block_id[axis] < self.grid[axis] {
+                return;
+            }
+            self.block_id[axis] = 0;
+        }
+    }
+}
+
+/// Zeroed pages that cost nothing until touched, and are replaced when more are needed.
+#[derive(Default)]
+pub struct Pages(Option<MmapMut>);
+
+impl Pages {
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), FaultKind> {
+        if self.0.as_ref().map_or(0, |map| map.len()) < bytes {
+            let map = MmapOptions::new().len(bytes.next_power_of_two()).no_reserve_swap().map_anon();
+            self.0 = Some(map.map_err(|error| FaultKind::Internal(format!("cannot map a block's memory: {error}")))?);
+        }
+        Ok(())
+    }
+
+    /// Null before any were reserved.
+    pub fn start(&mut self) -> *mut u8 {
+        self.0.as_mut().map_or(std::ptr::null_mut(), |map| map.as_mut_ptr())
+    }
+}
+
+#[derive(Default)]
+pub struct BlockStorage {
+    context: Pages,
+    local: Pages,
+}
+
+impl BlockStorage {
+    /// Sets the context up for `launch`, with `extra` bytes after it for the engine.
+    pub fn prepare(&mut self, launch: &Launch, extra: usize) -> Result<(), FaultKind> {
+        let info = launch.program.info();
+        let threads: usize = launch.block.iter().map(|&size| (size as usize).min(MAX_THREADS + 1)).product();
+        let shared = info.static_shared_bytes as usize + launch.dynamic_shared_bytes as usize;
+        let shared_end = (SHARED_START + SHARED_SLACK) as usize + shared.next_multiple_of(128);
+        if !(1..=MAX_THREADS).contains(&threads)
+            || launch.grid.contains(&0)
+            || shared_end > MAX_SHARED_BYTES
+            || launch.parameters.len() > MAX_PARAMETER_BYTES
+            || launch.symbols.len() < launch.program.symbol_count()
+            || !launch.program.accepts(launch.block)
+        {
+            return Err(FaultKind::Internal("the launch does not fit its program or the device's limits".into()));
+        }
+        let local_size = local_size(info, launch.stack_limit);
+        self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize)?;
+        self.context.reserve(size_of::<Context>() + extra)?;
+        let local_base = self.local.start() as u64;
+        let context = self.context();
+        if context.block != launch.block {
+            let [x, y, _] = launch.block;
+            for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {
+                for (axis, id) in [thread % x, thread / x % y, thread / (x * y)].into_iter().enumerate() {
+                    context.thread_ids[axis][thread as usize] = id;
+                }
+            }
+        }
+        context.block = launch.block;
+        context.grid = launch.grid;
+        context.dynamic_shared_bytes = launch.dynamic_shared_bytes;
+        context.shared_end = shared_end as u32;
+        context.environment = launch.environment;
+        context.local_size = local_size;
+        context.local_base = local_base;
+        context.symbols = launch.symbols.as_ptr() as u64;
+        context.parameters[..launch.parameters.len()].copy_from_slice(&launch.parameters);
+        Ok(())
+    }
+
+    pub fn context(&mut self) -> &mut Context {
+        // SAFETY: the pages are aligned and, once there, large enough; any bytes make a valid `Context`.
+        unsafe { self.context.start().cast::<Context>().as_mut() }.expect("the storage was prepared")
+    }
+}
+
+/// The local memory of one thread: an odd multiple of 32 bytes, so that threads spread over the cache's sets.
+pub fn local_size(info: &crate::KernelInfo, stack_limit: u32) -> u32 {
+    const MOST: u32 = 1 << 20;
+    let stack = if info.unbounded_stack { stack_limit.max(1024).saturating_mul(STACK_GENEROSITY) } else { 0 };
+    match info.local_bytes.saturating_add(stack).min(MOST) {
+        0 => 0,
+        bytes => bytes.next_multiple_of(32) | 32,
+    }
+}
