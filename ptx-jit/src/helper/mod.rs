@@ -1,14 +1,39 @@
 //! Rare or large operations, written once in Rust on a whole warp and called by every engine.
 
-use crate::Lanes;
+mod printf;
+mod system;
+mod warp;
+
+pub use system::WideAtomic;
+pub use warp::Reduction;
+
 use crate::ir::Effect;
 use crate::runtime::{BlockMemory, LaneFault};
+use crate::{Lanes, lanes_of};
 
-/// Operands and results are all 32 bits wide: the front end splits wider ones.
+/// Operands and results are all 32 bits wide: the front end splits wider ones, low word first. Addresses are generic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Helper {
     /// No operands; the low and high words of a clock in nanoseconds.
     Clock,
+    /// Does nothing, but marks a loop as one that waits.
+    Sleep,
+    /// `vprintf(format, arguments)`.
+    Print,
+    /// `__assertfail(message, file, line, function, character size)`.
+    AssertFail,
+    /// `malloc(size)`.
+    Allocate,
+    /// `free(address)`.
+    Free,
+    /// `(address, [expected,] new)` on 16 bytes; the old ones.
+    WideAtomic(WideAtomic),
+    /// `fns (mask, base, offset)`.
+    FindNthSet,
+    /// A collective on a 64-bit value: the members that hold the same, and all members.
+    Match,
+    /// A collective.
+    Reduce(Reduction),
 }
 
 /// One call of a helper. Lanes outside `mask` hold garbage, and their results are ignored.
@@ -20,27 +45,57 @@ pub struct HelperCall<'a, 'b> {
     pub memory: &'a mut BlockMemory<'b>,
 }
 
+type Outcome = Result<(), LaneFault>;
+
+impl HelperCall<'_, '_> {
+    /// Operands `index` and `index + 1` as one.
+    fn wide(&self, index: usize, lane: usize) -> u64 {
+        u64::from(self.args[index][lane]) | u64::from(self.args[index + 1][lane]) << 32
+    }
+
+    /// Spreads `value` over all the results.
+    fn give(&mut self, lane: usize, value: u128) {
+        for (index, result) in self.results.iter_mut().enumerate() {
+            result[lane] = (value >> (32 * index)) as u32;
+        }
+    }
+
+    fn each_lane(mut self, action: impl Fn(&mut Self, usize) -> Outcome) -> Outcome {
+        lanes_of(self.mask).try_for_each(|lane| action(&mut self, lane))
+    }
+}
+
 impl Helper {
     pub fn effect(self) -> Effect {
         match self {
-            Self::Clock => Effect::Polls,
+            Self::FindNthSet => Effect::Pure,
+            Self::Match | Self::Reduce(_) => Effect::Reads,
+            Self::Print | Self::AssertFail | Self::Allocate | Self::Free => Effect::Writes,
+            Self::Clock | Self::Sleep | Self::WideAtomic(_) => Effect::Polls,
         }
     }
 
     pub fn result_count(self) -> usize {
         match self {
-            Self::Clock => 2,
+            Self::Sleep | Self::AssertFail | Self::Free => 0,
+            Self::Print | Self::FindNthSet | Self::Reduce(_) => 1,
+            Self::Clock | Self::Allocate | Self::Match => 2,
+            Self::WideAtomic(_) => 4,
         }
     }
 
-    pub fn run(self, call: HelperCall) -> Result<(), LaneFault> {
+    pub fn run(self, call: HelperCall) -> Outcome {
         match self {
-            Self::Clock => {
-                let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-                call.results[0].fill(now as u32);
-                call.results[1].fill((now >> 32) as u32);
-            }
+            Self::Clock => system::clock(call),
+            Self::Sleep => Ok(()),
+            Self::Print => call.each_lane(printf::print),
+            Self::AssertFail => call.each_lane(system::assert_fail),
+            Self::Allocate => call.each_lane(system::allocate),
+            Self::Free => call.each_lane(system::free),
+            Self::WideAtomic(kind) => call.each_lane(|call, lane| kind.run(call, lane)),
+            Self::FindNthSet => call.each_lane(warp::find_nth_set),
+            Self::Match => call.each_lane(warp::match_lanes),
+            Self::Reduce(reduction) => reduction.run(call),
         }
-        Ok(())
     }
 }

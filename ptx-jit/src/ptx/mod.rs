@@ -1,7 +1,29 @@
-//! The PTX front end: indexing, linking, parsing and lowering.
+//! The PTX front end: indexing, linking, parsing and lowering. See `docs/ptx.md`.
+
+mod body;
+mod constant;
+mod declaration;
+mod index;
+mod initializer;
+mod lexer;
+mod limits;
+mod link;
+mod lower;
+mod types;
 
 use crate::{Error, ErrorKind, Kernel};
-use std::sync::Arc;
+use declaration::StateSpace;
+use initializer::Source;
+use lexer::{Lexer, locate};
+use link::{Linked, Symbol};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, OnceLock};
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidPtx, message)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VariableSpace {
@@ -19,24 +41,62 @@ pub struct Variable {
     pub align: u32,
 }
 
+struct Entry {
+    function: usize,
+    kernel: OnceLock<Result<Arc<Kernel>>>,
+}
+
 /// One or more linked PTX translation units. It holds no addresses, so contexts can share it.
 pub struct Module {
+    linked: Linked,
     variables: Vec<Variable>,
+    entries: FxHashMap<String, Entry>,
 }
 
 impl Module {
     /// Indexes and links the units without parsing function bodies.
-    pub fn new(_units: Vec<String>) -> Result<Self, Error> {
-        Err(Error::new(ErrorKind::Internal, "reading PTX is not implemented"))
+    pub fn new(mut units: Vec<String>) -> Result<Self> {
+        for text in &mut units {
+            text.truncate(text.trim_end_matches('\0').len());
+        }
+        let linked = Linked::new(units)?;
+        let variables = linked.variables.iter().map(|link::Global { name, layout, .. }| {
+            let space = match layout.space {
+                StateSpace::Constant => VariableSpace::Constant,
+                _ if layout.managed => VariableSpace::Managed,
+                _ => VariableSpace::Global,
+            };
+            Variable { name: name.clone(), space, size: layout.size, align: layout.align }
+        });
+        let mut entries = FxHashMap::default();
+        for (function, kernel) in linked.functions.iter().enumerate().filter(|(_, function)| function.is_kernel) {
+            entries.entry(kernel.name.clone()).or_insert(Entry { function, kernel: OnceLock::new() });
+        }
+        Ok(Self { variables: variables.collect(), entries, linked })
     }
 
+    /// In the order of the text.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
+        let functions = self.linked.functions.iter().map(|function| function.name.as_str()).enumerate();
+        functions
+            .filter(|&(index, name)| self.entry(name).is_ok_and(|entry| entry.function == index))
+            .map(|pair| pair.1)
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry> {
+        self.entries.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no kernel is named {name}")))
     }
 
     /// Parses and lowers a kernel and its callees on first use.
-    pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Error> {
-        Err(Error::new(ErrorKind::NotFound, format!("no kernel is named {name}")))
+    pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>> {
+        self.entry(name)?.kernel.get_or_init(|| self.lower(name).map(Arc::new)).clone()
+    }
+
+    /// As [`Self::kernel`], but the module does not keep the result.
+    pub fn lower(&self, name: &str) -> Result<Kernel> {
+        let (info, code) = lower::kernel(&self.linked, self.entry(name)?.function)
+            .map_err(|error| Error::new(error.kind, format!("kernel {name}: {error}")))?;
+        Ok(Kernel::new(info, code))
     }
 
     pub fn variables(&self) -> &[Variable] {
@@ -44,7 +104,30 @@ impl Module {
     }
 
     /// Writes the initial value of variable `index` into zeroed `contents`, given every variable's address.
-    pub fn initialize(&self, _index: usize, _addresses: &[u64], _contents: &mut [u8]) -> Result<(), Error> {
-        Err(Error::new(ErrorKind::Internal, "reading PTX is not implemented"))
+    pub fn initialize(&self, index: usize, addresses: &[u64], contents: &mut [u8]) -> Result<()> {
+        let link::Global { name, unit, layout } = &self.linked.variables[index];
+        let Some(position) = layout.initializer else { return Ok(()) };
+        let text = &self.linked.units[*unit].text;
+        let size = layout.ty.bytes() as usize;
+        let mut write = |index: u64, element: initializer::Element| {
+            let bits = match element.source {
+                Source::Constant(constant) => constant.bits(layout.ty)?,
+                Source::Address(name, offset) => offset.wrapping_add(match self.linked.resolve(*unit, name) {
+                    Some(Symbol::Variable(variable)) => addresses[variable],
+                    Some(Symbol::Function(function)) => self.linked.functions[function].address,
+                    Some(_) => return Err(invalid("an initialiser cannot hold a shared address")),
+                    None => return Err(link::undefined(name)),
+                }),
+            };
+            let bits = u128::from((bits & element.mask).unbounded_shr(element.mask.trailing_zeros()));
+            let place = contents.chunks_exact_mut(size).nth(index as usize);
+            place
+                .ok_or_else(|| invalid("the initialiser has too many elements"))?
+                .copy_from_slice(&bits.to_le_bytes()[..size]);
+            Ok(())
+        };
+        initializer::parse(&mut Lexer::new(text, position), layout, &mut write)
+            .map(drop)
+            .map_err(|error| Error::new(error.kind, format!("variable {name}: {}", locate(error, text, position))))
     }
 }
