@@ -36,9 +36,9 @@ static std::vector<Case> cases;
 static const char *current_case;
 static int failures;
 
-#define CASE(name)                                                            \
-    static void case_##name();                                                \
-    static bool added_##name = (cases.push_back({#name, case_##name}), true); \
+#define CASE(name)                                                                                                     \
+    static void case_##name();                                                                                         \
+    static bool added_##name = (cases.push_back({#name, case_##name}), true);                                          \
     static void case_##name()
 
 __attribute__((format(printf, 1, 2))) inline void fail(const char *format, ...) {
@@ -58,8 +58,7 @@ template <class A, class B> bool expect_equal(A actual, B expected, const char *
     if (index >= 0) snprintf(at, sizeof at, "[%ld]", index);
     if (std::is_floating_point<A>::value)
         fail("line %d: %s%s is %.17g, not %.17g", line, what, at, double(actual), double(A(expected)));
-    else
-        fail("line %d: %s%s is %#llx, not %#llx", line, what, at, u64(actual), u64(A(expected)));
+    else fail("line %d: %s%s is %#llx, not %#llx", line, what, at, u64(actual), u64(A(expected)));
     return false;
 }
 
@@ -78,12 +77,12 @@ inline void expect_status(int actual, int expected, const char *what, int line) 
 #define FINISH() (OK(cudaGetLastError()), OK(cudaDeviceSynchronize()))
 
 // Compares each element of a device array with an expression in its index, `i`.
-#define EXPECT_EACH(array, ...)                                                      \
-    do {                                                                             \
-        FINISH();                                                                    \
-        auto values_ = (array).read();                                               \
-        for (u32 i = 0; i < values_.size(); i++)                                     \
-            if (!expect_equal(values_[i], (__VA_ARGS__), #array, __LINE__, i)) break; \
+#define EXPECT_EACH(array, ...)                                                                                        \
+    do {                                                                                                               \
+        FINISH();                                                                                                      \
+        auto values_ = (array).read();                                                                                 \
+        for (u32 i = 0; i < values_.size(); i++)                                                                       \
+            if (!expect_equal(values_[i], (__VA_ARGS__), #array, __LINE__, i)) break;                                  \
     } while (0)
 
 // Device memory in which every byte starts as `fill`.

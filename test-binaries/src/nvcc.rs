@@ -73,13 +73,16 @@ impl Nvcc {
     pub fn build(&self) -> PathBuf {
         let (root, libraries) = self.toolkit.folders();
         let mut command = Command::new(root.join("bin/nvcc"));
-        command.current_dir(repository()).arg("-ccbin").arg(host_compiler()).arg("-L").arg(libraries);
+        command.current_dir(repository()).arg("-ccbin").arg(host_compiler()).arg("-L").arg(&libraries);
         command.args(&self.sources).args(&self.flags);
 
         let mut hasher = DefaultHasher::new();
         let mut inputs = BTreeMap::new();
         self.sources.iter().for_each(|source| read_with_includes(&repository().join(source), &mut inputs));
-        read_with_includes(&repository().join("scripts/toolchain"), &mut inputs);
+        for folder in [&root, &libraries] {
+            let pins = folder.ancestors().map(|part| part.join(".pins")).find(|pins| pins.exists());
+            read_with_includes(&pins.expect("an installed part records its pins"), &mut inputs);
+        }
         inputs.values().chain(&self.flags).for_each(|text| text.hash(&mut hasher));
         (command.get_program(), command.get_args().collect::<Vec<_>>()).hash(&mut hasher);
 
