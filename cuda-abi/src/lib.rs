@@ -1,0 +1,28 @@
+//! CUDA's C types, and the macro that turns Rust functions into exported entry points.
+//!
+//! Hosts are 64-bit, so handles, `void *`, `size_t` and device pointers are all `u64`. C enums are `u32`: a value from
+//! a newer toolkit is then an error code and not undefined behaviour. Other pointers are [`Ptr`].
+
+mod export;
+mod pointer;
+#[macro_use]
+mod record;
+
+pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};
+pub use pointer::{NullPointer, Ptr};
+
+macro_rules! generated {
+    ($($name:ident = $path:literal),*) => {$(
+        #[allow(non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::type_complexity)]
+        pub mod $name {
+            include!($path);
+        }
+    )*};
+}
+
+generated!(
+    driver = "generated/driver.rs",
+    runtime11 = "generated/runtime11.rs",
+    runtime12 = "generated/runtime12.rs",
+    runtime13 = "generated/runtime13.rs"
+);
