@@ -10,11 +10,13 @@ pub mod ir;
 mod kernel;
 mod ptx;
 mod runtime;
+mod texture;
 
 pub use error::{Error, ErrorKind};
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
 pub use ptx::{Module, Variable, VariableSpace};
 pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region};
+pub use texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 
 /// Threads in a warp.
 pub const WARP_SIZE: usize = 32;

@@ -1,10 +1,17 @@
 //! Rare or large operations, written once in Rust on a whole warp and called by every engine.
 
+mod asynchronous;
+mod matrix;
 mod printf;
+mod simd;
 mod system;
+mod texture;
 mod warp;
 
+pub use asynchronous::mbarrier;
+pub use matrix::{Factors, Product};
 pub use system::WideAtomic;
+pub use texture::{Fetch, Sampling};
 pub use warp::Reduction;
 
 use crate::ir::Effect;
@@ -34,6 +41,18 @@ pub enum Helper {
     Match,
     /// A collective.
     Reduce(Reduction),
+    /// `(shared address, arrivals, drops, change in expected bytes)` on an `mbarrier`; its old state.
+    Arrive,
+    /// `(to, from, first offset, end offset, mask of the bytes to copy among each 16)`.
+    Copy { align: u8 },
+    /// A collective.
+    Product(Product),
+    /// A collective: `(shared address of a row)`.
+    LoadTiles { count: u8, transposes: bool },
+    /// A collective: `(shared address of a row, tiles...)`.
+    StoreTiles,
+    /// Gives four channels.
+    Fetch(Fetch),
 }
 
 /// One call of a helper. Lanes outside `mask` hold garbage, and their results are ignored.
@@ -69,7 +88,8 @@ impl Helper {
     pub fn effect(self) -> Effect {
         match self {
             Self::FindNthSet => Effect::Pure,
-            Self::Match | Self::Reduce(_) => Effect::Reads,
+            Self::Match | Self::Reduce(_) | Self::Product(_) | Self::LoadTiles { .. } | Self::Fetch(_) => Effect::Reads,
+            Self::Arrive | Self::Copy { .. } | Self::StoreTiles => Effect::Writes,
             Self::Print | Self::AssertFail | Self::Allocate | Self::Free => Effect::Writes,
             Self::Clock | Self::Sleep | Self::WideAtomic(_) => Effect::Polls,
         }
@@ -77,10 +97,12 @@ impl Helper {
 
     pub fn result_count(self) -> usize {
         match self {
-            Self::Sleep | Self::AssertFail | Self::Free => 0,
+            Self::Sleep | Self::AssertFail | Self::Free | Self::Copy { .. } | Self::StoreTiles => 0,
             Self::Print | Self::FindNthSet | Self::Reduce(_) => 1,
-            Self::Clock | Self::Allocate | Self::Match => 2,
-            Self::WideAtomic(_) => 4,
+            Self::Clock | Self::Allocate | Self::Match | Self::Arrive => 2,
+            Self::WideAtomic(_) | Self::Fetch(_) => 4,
+            Self::Product(product) => product.accumulator_count(),
+            Self::LoadTiles { count, .. } => count.into(),
         }
     }
 
@@ -96,6 +118,12 @@ impl Helper {
             Self::FindNthSet => call.each_lane(warp::find_nth_set),
             Self::Match => call.each_lane(warp::match_lanes),
             Self::Reduce(reduction) => reduction.run(call),
+            Self::Arrive => call.each_lane(asynchronous::arrive),
+            Self::Copy { align } => call.each_lane(|call, lane| asynchronous::copy(call, lane, align.into())),
+            Self::Product(product) => product.run(call),
+            Self::LoadTiles { transposes, .. } => matrix::load_tiles(call, transposes),
+            Self::StoreTiles => matrix::store_tiles(call),
+            Self::Fetch(fetch) => fetch.run(call),
         }
     }
 }

@@ -19,7 +19,7 @@ pub enum Operand<'a> {
     /// `!p`.
     Not(Box<Self>),
     /// `-a`, in `vmad`.
-    Minus(#[expect(dead_code)] Box<Self>),
+    Minus(Box<Self>),
     /// `a|b`.
     Pair(Box<[Self; 2]>),
     /// `[a]`, or `[a, b]` for a texture or surface.

@@ -76,6 +76,10 @@ fn on_halves<'a>(op: FloatOp, ty: Ty, at: Pointer<'a>, operand: Val<'a>) -> Val<
 }
 
 impl Update {
+    pub fn is_integer_arithmetic(self) -> bool {
+        matches!(self, Self::Native(AtomicOp::Int(_)))
+    }
+
     /// Gives the old value. Values computed before it may be lost.
     pub fn apply<'a>(self, ty: Ty, at: Pointer<'a>, operands: &[Val<'a>]) -> Val<'a> {
         match self {

@@ -2,11 +2,12 @@
 
 use super::Lowerer;
 use super::function::STACK_ALIGN;
+use super::memory::Pointer;
 use super::parameter::{word_places, word_type};
 use super::scope::Binding;
 use super::value::Vals;
 use crate::helper::Helper;
-use crate::ir::{Cond, IntOp, Op, Terminator, Trap, Type};
+use crate::ir::{Cond, IntOp, Op, Order, Space, Terminator, Trap, Type};
 use crate::ptx::body::Operand;
 use crate::ptx::declaration::Declaration;
 use crate::ptx::lexer::locate;
@@ -199,6 +200,11 @@ pub fn call(cx: &mut Lowerer) -> Result<()> {
         ([], _, Some((helper, signature))) => cx.pass(site, &signature, |words| {
             let results = ir.helper(helper, &words);
             results.chunks(2).map(|halves| ir.pack(halves, 32)).collect()
+        }),
+        // The handle of a graph's condition is the address of its value.
+        ([], ..) if name == "cudaGraphSetConditional" => cx.pass(site, &Signature::of_scalars(&[8, 4], &[]), |words| {
+            Pointer { space: Space::Generic, address: words[0] }.store(4, Order::Ordered, &words[1..]);
+            Vals::new()
         }),
         ([], ..) => Err(missing_function(name)),
         ([description], ..) => {

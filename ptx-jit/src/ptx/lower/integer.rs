@@ -13,7 +13,7 @@ fn extended_pair<'a>(cx: &mut Lowerer<'a>, ty: Ty) -> Result<[Val<'a>; 2]> {
     Ok([cx.extended_source(1, ty)?, cx.extended_source(2, ty)?])
 }
 
-fn saturating<'a>(op: IntOp, a: Val<'a>, b: Val<'a>) -> Val<'a> {
+pub fn saturating<'a>(op: IntOp, a: Val<'a>, b: Val<'a>) -> Val<'a> {
     let result = a.int(op, b);
     let overflow = (a ^ result) & if op == IntOp::Add { b ^ result } else { a ^ b };
     overflow.is(Cond::LtS, 0).select(a.sar(31) ^ 0x7fff_ffff, result)

@@ -248,3 +248,24 @@ pub fn cache_hint(cx: &mut Lowerer) -> Result<()> {
     super::control::no_effect(cx)?;
     if cx.opcode == "createpolicy" { cx.result(B64, cx.ir.constant(Type::B64, 0)) } else { Ok(()) }
 }
+
+/// `mapa` and `getctarank`. A cluster is one block, whose rank is 0.
+pub fn within_cluster(cx: &mut Lowerer) -> Result<()> {
+    let (space, ty, operand) = (ir_space(cx.state_space()), cx.ty(&[U32, U64])?, cx.operand(1)?);
+    let address = cx.pointer_value(operand, space)?;
+    if cx.opcode == "getctarank" {
+        return cx.result(U32, cx.ir.word(0));
+    }
+    cx.source(2, U32)?;
+    cx.result(ty, address.resize(ty.ir()))
+}
+
+/// A multicast address names one location, since each device is a group of its own.
+pub fn multicast(cx: &mut Lowerer) -> Result<()> {
+    let lower =
+        cx.choice::<super::opcodes::Lower>(&[("ld_reduce", load), ("st", store), ("red", super::atomic::atomic)])?;
+    if matches!(cx.operands, [_, Operand::Address(_)]) {
+        cx.ignore(&["add", "min", "max", "and", "or", "xor", "acc::f32", "acc::f16"]);
+    }
+    lower(cx)
+}

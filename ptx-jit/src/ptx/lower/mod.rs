@@ -3,6 +3,7 @@
 //! Registers become variables. One of 8 or 16 bits lives in 32, always zero-extended.
 
 mod approx;
+mod asynchronous;
 mod atomic;
 mod bits;
 mod call;
@@ -10,9 +11,11 @@ mod compare;
 mod control;
 mod convert;
 mod float;
+mod fragment;
 mod function;
 mod half;
 mod integer;
+mod matrix;
 mod memory;
 mod modifiers;
 mod opcodes;
@@ -21,7 +24,9 @@ mod parameter;
 mod scope;
 mod special;
 mod sync;
+mod texture;
 mod value;
+mod video;
 
 use super::declaration::{Header, Layout, StateSpace};
 use super::link::Linked;

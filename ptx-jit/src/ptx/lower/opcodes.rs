@@ -25,7 +25,7 @@ pub fn find(cx: &mut Lowerer) -> Result<(Lower, Guard)> {
     }
     match (with_effects(cx.opcode), cx.opcode) {
         (Some(lower), _) => Ok((lower, Guard::Branch)),
-        (None, "wgmma" | "tcgen05" | "multimem" | "tensormap") => {
+        (None, "wgmma" | "tcgen05") => {
             Err(invalid(format!("`{}` is not supported; build for a target up to compute_89", cx.opcode)))
         }
         (None, _) => Err(invalid(format!("the instruction `{}` is unknown, or does not take this type", cx.opcode))),
@@ -78,6 +78,10 @@ fn on_integers(opcode: &str) -> Option<Lower> {
         "szext" => bits::extend,
         "bmsk" => bits::make_mask,
         "prmt" => bits::permute,
+        "vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vshl" | "vshr" | "vset" => video::scalar,
+        "vadd2" | "vsub2" | "vavrg2" | "vabsdiff2" | "vmin2" | "vmax2" | "vset2" => |cx| video::packed(cx, 2),
+        "vadd4" | "vsub4" | "vavrg4" | "vabsdiff4" | "vmin4" | "vmax4" | "vset4" => |cx| video::packed(cx, 4),
+        "vmad" => video::multiply_add,
         _ => return None,
     })
 }
@@ -88,6 +92,7 @@ fn on_registers(opcode: &str) -> Option<Lower> {
         "cvt" => convert::convert,
         "cvta" => memory::convert_address,
         "isspacep" => memory::is_in_space,
+        "mapa" | "getctarank" => memory::within_cluster,
         "setp" => compare::set_predicate,
         "set" => compare::set,
         "selp" => compare::select,
@@ -118,6 +123,18 @@ fn with_effects(opcode: &str) -> Option<Lower> {
         "brx" => control::indexed_branch,
         "trap" | "brkpt" => control::trap,
         "call" => call::call,
+        "multimem" => memory::multicast,
+        "mbarrier" => asynchronous::mbarrier,
+        "cp" => asynchronous::copy,
+        "tensormap" => asynchronous::copy_tensor_map,
+        "clusterlaunchcontrol" => asynchronous::launch_control,
+        "mma" => matrix::mma,
+        "wmma" => fragment::wmma,
+        "ldmatrix" | "stmatrix" => fragment::move_tiles,
+        "movmatrix" => fragment::transpose,
+        "tex" | "tld4" => texture::fetch,
+        "txq" | "suq" => texture::query,
+        "suld" | "sust" | "sured" => texture::surface,
         _ => return None,
     })
 }

@@ -91,6 +91,15 @@ impl<'a> Lowerer<'a> {
         }
     }
 
+    /// Reads a video instruction's operand, whose part selects bytes and not a vector's element.
+    pub fn whole_register(&mut self, operand: &'a Operand<'a>) -> Result<Option<(Register, Option<&'a str>)>> {
+        let &Operand::Name { name, part, offset: 0 } = operand else { return Ok(None) };
+        match self.scopes.find(name) {
+            Some(Binding::Register(register)) => Ok(Some((register, part))),
+            _ => Err(invalid(format!("`{name}` is not a declared register"))),
+        }
+    }
+
     pub fn read_register(&self, register: Register, ty: Ty) -> Result<Val<'a>> {
         let fits = register.ty.bits() >= ty.bits() && (register.ty == Ty::Pred) == (ty == Ty::Pred);
         if !fits || register.vector > 1 || ty == Ty::B128 {

@@ -59,6 +59,12 @@ fn members<'a>(cx: &mut Lowerer<'a>, index: usize) -> Result<Val<'a>> {
     if cx.flag("sync") { cx.source(index, B32) } else { Ok(cx.ir.emit(Op::ActiveMask, Type::B32, &[])) }
 }
 
+/// The 32- or 64-bit `value` of another lane.
+pub fn shuffled<'a>(members: Val<'a>, value: Val<'a>, lane: Val<'a>) -> Val<'a> {
+    let word = |word| value.ir.emit(Op::Collective(Collective::Shuffle), Type::B32, &[members, word, lane]);
+    if value.ty() == Type::B64 { value.ir.pack(&value.halves().map(word), 32) } else { word(value) }
+}
+
 fn ballot<'a>(members: Val<'a>, operand: Val<'a>) -> Val<'a> {
     members.ir.emit(Op::Collective(Collective::Ballot), Type::B32, &[members, operand])
 }
@@ -81,9 +87,7 @@ pub fn shuffle(cx: &mut Lowerer) -> Result<()> {
         _ => first | (offset & !segment),
     };
     let in_range = source.is(if mode == "up" { Cond::GeS } else { Cond::LeS }, bound);
-    let value =
-        cx.ir.emit(Op::Collective(Collective::Shuffle), Type::B32, &[members, value, in_range.select(source, lane)]);
-    cx.result_and_predicate(ty, value, in_range)
+    cx.result_and_predicate(ty, shuffled(members, value, in_range.select(source, lane)), in_range)
 }
 
 pub fn vote(cx: &mut Lowerer) -> Result<()> {
