@@ -121,7 +121,9 @@ template <class F> auto tabulate(size_t size, F element) {
     return values;
 }
 
+#ifdef __CUDACC__
 inline __device__ u32 global_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+#endif
 
 static int run_case(const Case &chosen) {
     current_case = chosen.name;
