@@ -7,9 +7,11 @@ mod export;
 mod pointer;
 #[macro_use]
 mod record;
+mod status;
 
 pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};
 pub use pointer::{NullPointer, Ptr};
+pub use status::status_texts;
 
 macro_rules! generated {
     ($($name:ident = $path:literal),*) => {$(

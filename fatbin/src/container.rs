@@ -144,21 +144,6 @@ impl<'a> Container<'a> {
         let entry = [EntryKind::Ptx, EntryKind::Cubin].into_iter().find_map(|kind| self.best(kind, architecture));
         entry.map_or(Ok(Vec::new()), Entry::ptx)
     }
-
-    /// A container that holds `ptx` uncompressed.
-    pub fn wrap_ptx(ptx: &str) -> Vec<u8> {
-        let payload_bytes = (ptx.len() + 1).next_multiple_of(8);
-        let mut bytes = vec![0; HEADER_BYTES + ENTRY_HEADER_BYTES + payload_bytes];
-        let mut put = |offset: usize, field: &[u8]| bytes[offset..][..field.len()].copy_from_slice(field);
-        put(0, &MAGIC);
-        put(4, &[1, 0, HEADER_BYTES as u8, 0]);
-        put(8, &((ENTRY_HEADER_BYTES + payload_bytes) as u64).to_le_bytes());
-        put(HEADER_BYTES, &[1, 0, 1, 1, ENTRY_HEADER_BYTES as u8]);
-        put(HEADER_BYTES + 8, &(payload_bytes as u64).to_le_bytes());
-        put(HEADER_BYTES + 28, &crate::ptx_target(ptx.as_bytes()).number.to_le_bytes());
-        put(HEADER_BYTES + ENTRY_HEADER_BYTES, ptx.as_bytes());
-        bytes
-    }
 }
 
 struct Header {

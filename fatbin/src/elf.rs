@@ -6,6 +6,7 @@ use goblin::{archive::Archive, container::Ctx};
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
 pub(crate) const HEADER_BYTES: usize = 64;
+const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
 const MACHINE_CUDA: u16 = 190;
 
 fn malformed(problem: impl ToString) -> Error {
@@ -88,7 +89,29 @@ pub(crate) fn needed_libraries(bytes: &[u8]) -> Result<Vec<String>> {
 
 /// `-lineinfo` and `-G` keep each unit's PTX in a section, with NUL for newline.
 pub(crate) fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>> {
-    let units = sections(cubin, |names| names.starts_with(b".nv_debug_ptx_txt"))?;
+    let units = sections(cubin, |names| names.starts_with(PTX_SECTION))?;
     let text = |lines: &[u8]| ptx_text(lines.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect());
     Ok(units.into_iter().map(|(_, lines)| text(lines)).collect())
+}
+
+/// A cubin that holds these PTX units and no machine code. It is what linking gives.
+pub fn cubin_holding(units: &[String]) -> Vec<u8> {
+    const PROGRAM_DATA: u64 = 1 << 32;
+    let mut file = vec![0; HEADER_BYTES];
+    let names = [b"\0", PTX_SECTION, b"\0"].concat();
+    let mut headers = Vec::<u8>::new();
+    for (name, contents) in [(0, &names[..])].into_iter().chain(units.iter().map(|unit| (1, unit.as_bytes()))) {
+        let fields = [name | PROGRAM_DATA, 0, 0, file.len() as u64, contents.len() as u64, 0, 0, 0];
+        headers.extend(fields.map(u64::to_le_bytes).as_flattened());
+        file.extend(contents);
+    }
+    let table = file.len() as u64;
+    let mut put = |offset: usize, field: &[u8]| file[offset..][..field.len()].copy_from_slice(field);
+    put(0, MAGIC);
+    // 64-bit, little-endian, version 1.
+    put(4, &[2, 1, 1]);
+    put(18, &MACHINE_CUDA.to_le_bytes());
+    put(40, &table.to_le_bytes());
+    put(58, [64, units.len() as u16 + 1].map(u16::to_le_bytes).as_flattened());
+    [file, headers].concat()
 }

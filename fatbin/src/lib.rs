@@ -8,6 +8,7 @@ mod elf;
 mod memory;
 
 pub use container::{Container, Entry, EntryKind, Target};
+pub use elf::cubin_holding;
 pub use memory::{LoadedImage, image_at};
 
 /// The most bytes that one entry, or the members of one group together, may decompress to.

@@ -1,6 +1,6 @@
 //! Reads hand-built inputs of each format, whole and damaged.
 
-use fatbin::{Container, EntryKind, Error, scan};
+use fatbin::{EntryKind, Error, scan};
 
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -113,6 +113,7 @@ fn picks_the_newest_target_that_fits_or_else_the_oldest() {
 fn finds_ptx_in_cubins_and_executables() {
     assert_eq!(units(&container(&[entry(2, 75, ZSTD, &[], &cubin_with_ptx())]), 80), Ok(vec![ptx(75), ptx(75)]));
     assert_eq!(units(&elf(190, &[(".text", b"code")]), 80), Ok(vec![]));
+    assert_eq!(units(&fatbin::cubin_holding(&[ptx(80), ptx(70)]), 80), Ok(vec![ptx(80), ptx(70)]));
     let file = executable();
     assert_eq!(units(&file, 80), Ok(vec![ptx(75), ptx(75), ptx(86)]));
     assert_eq!(Vec::from_iter(scan(&file).unwrap().iter().map(|found| found.relocatable)), [false, false, true]);
@@ -123,7 +124,6 @@ fn takes_text_as_editors_save_it() {
     let saved = [b"\xef\xbb\xbf// caf\xe9\r\n", ptx(86).replace('\n', "\r\n").as_bytes()].concat();
     assert!(units(&saved, 80).unwrap()[0].starts_with("// caf"));
     assert_eq!(scan(&saved).unwrap()[0].best(EntryKind::Ptx, 80).unwrap().target.number, 86);
-    assert_eq!(units(&Container::wrap_ptx(&ptx(80)), 80), Ok(vec![ptx(80)]));
     assert_eq!(units(b"hello", 80), Err(Error::UnknownFormat));
 }
 

@@ -1,0 +1,33 @@
+//! `libcuda.so.1`: checks and converts the driver API's arguments for the `device` crate. See `docs/driver.md`.
+//!
+//! To implement a function, add it under `api` with the name and signature that `generated/exports.rs` gives it.
+
+#![expect(non_snake_case, reason = "entry points have CUDA's names")]
+#![expect(clippy::too_many_arguments, reason = "entry points have CUDA's signatures")]
+
+mod api;
+mod current;
+mod handles;
+mod private;
+mod process;
+
+mod exports {
+    use crate::{api, process::Library};
+    use cuda_abi::{Ptr, driver::*};
+
+    include!("generated/exports.rs");
+}
+
+/// What nearly every module needs.
+mod prelude {
+    pub(crate) use crate::current::{self, context, machine};
+    pub(crate) use crate::handles::{Handles, ensure};
+    pub use cuda_abi::{Ptr, driver::*};
+    pub use device::{Error, Result};
+    pub use parking_lot::Mutex;
+    pub use std::sync::Arc;
+    pub use std::sync::atomic::Ordering::Relaxed;
+}
+
+/// The newest CUDA version whose interface the export list covers.
+const DRIVER_VERSION: i32 = 13050;

@@ -1,0 +1,68 @@
+//! The library's life in a process: before `cuInit`, after a `fork`, and during exit.
+
+use crate::prelude::*;
+use device::Machine;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static READY: AtomicBool = AtomicBool::new(false);
+static EXITING: AtomicBool = AtomicBool::new(false);
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+const BEFORE_INIT: [&str; 7] = [
+    "cuInit",
+    "cuDriverGetVersion",
+    "cuGetErrorName",
+    "cuGetErrorString",
+    "cuGetExportTable",
+    "cuGetProcAddress",
+    "cuGetProcAddress_v1",
+];
+
+pub struct Library;
+
+impl cuda_abi::Api for Library {
+    const NOT_SUPPORTED: u32 = CUDA_ERROR_NOT_SUPPORTED;
+    const INTERNAL_ERROR: u32 = CUDA_ERROR_UNKNOWN;
+
+    fn admit(function: &'static str) -> std::result::Result<(), u32> {
+        let admitted = READY.load(Ordering::Acquire) || BEFORE_INIT.contains(&function);
+        Ok(Error::NotInitialized.unless(admitted)?)
+    }
+}
+
+/// A forked child has none of our threads, and its locks may be held. As with a GPU, it cannot use the device.
+extern "C" fn in_forked_child() {
+    FORKED.store(true, Relaxed);
+    READY.store(false, Relaxed);
+}
+
+extern "C" fn at_exit() {
+    EXITING.store(true, Relaxed);
+    if !FORKED.load(Relaxed) {
+        machine().contexts().iter().for_each(|context| context.flush_output());
+    }
+}
+
+/// The runtime unloads its code and contexts during exit. That must not wait for kernels, and need free nothing.
+pub fn is_exiting() -> bool {
+    EXITING.load(Relaxed)
+}
+
+pub fn initialize() -> Result {
+    static HOOKS: Once = Once::new();
+    Error::NotInitialized.unless(!FORKED.load(Relaxed))?;
+    Machine::start()?;
+    HOOKS.call_once(|| {
+        // The hook belongs to this library's own copy of the standard library.
+        #[cfg(not(test))]
+        std::panic::set_hook(Box::new(|panic| device::report(&format!("internal error, please report it: {panic}"))));
+        // SAFETY: the library is never unloaded, so the handlers stay valid.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+            libc::atexit(at_exit);
+        }
+    });
+    READY.store(true, Ordering::Release);
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Kernels, which compile on first use, and functions, which are kernels in one context.
+
+use crate::{Error, Failure, Id, Library, Machine, Module, Result, limits, new_id};
+use parking_lot::Mutex;
+use ptx_jit::{KernelInfo, Options, Program};
+use std::ffi::CString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+
+const COMPILER_STACK_BYTES: usize = 256 << 20;
+const REMEMBERED_PROGRAMS: usize = 16;
+
+/// Runs the compiler on a stack of its own, since the caller's may be tiny, and turns a panic into a failure.
+pub(crate) fn with_compiler_stack<T>(
+    compile: impl FnOnce() -> std::result::Result<T, ptx_jit::Error>,
+) -> std::result::Result<T, Failure> {
+    let crashed = |_| Failure { error: Error::Unknown, message: "the compiler failed; please report this".into() };
+    Ok(catch_unwind(AssertUnwindSafe(|| stacker::grow(COMPILER_STACK_BYTES, compile))).map_err(crashed)??)
+}
+
+/// What a program can set on a kernel, for one device.
+#[derive(Clone, Copy, Default)]
+pub struct KernelSettings {
+    pub max_dynamic_shared_bytes: Option<u32>,
+    /// Only stored for the program to read back.
+    pub preferred_carveout: Option<i32>,
+}
+
+/// The block and the largest buffer that a program was prepared for.
+type ProgramKey = ([u32; 3], u64);
+
+#[derive(Default)]
+struct Cache {
+    settings: [KernelSettings; crate::settings::MAX_DEVICES],
+    /// A hit needs no compiler stack.
+    programs: Vec<(ProgramKey, Arc<Program>)>,
+}
+
+pub struct Kernel {
+    pub id: Id,
+    pub library: Arc<Library>,
+    pub name: CString,
+    lowered: OnceLock<Result<Arc<ptx_jit::Kernel>>>,
+    cache: Mutex<Cache>,
+    /// How long a block took at the last launch, plus 1; or 0 before the first.
+    pub(crate) block_nanoseconds: AtomicU64,
+}
+
+impl Kernel {
+    pub(crate) fn new(library: Arc<Library>, name: &str) -> Arc<Self> {
+        let (lowered, cache, block_nanoseconds) = Default::default();
+        let name = CString::new(name).unwrap_or_default();
+        Arc::new(Self { id: new_id(), library, name, lowered, cache, block_nanoseconds })
+    }
+
+    fn lowered(&self) -> Result<&ptx_jit::Kernel> {
+        let lower = || {
+            let code = self.library.code()?;
+            with_compiler_stack(|| code.ptx.kernel(&self.name.to_string_lossy())).map_err(|failure| (&failure).into())
+        };
+        self.lowered.get_or_init(lower).as_deref().map_err(|&error| error)
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.lowered.get().is_some_and(Result::is_ok)
+    }
+
+    pub fn info(&self) -> Result<&KernelInfo> {
+        Ok(self.lowered()?.info())
+    }
+
+    pub fn max_threads(&self) -> Result<u32> {
+        let info = self.info()?;
+        let required = info.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+        Ok(required.or(info.max_threads).unwrap_or(u32::MAX).min(limits::MAX_THREADS_PER_BLOCK))
+    }
+
+    pub fn settings(&self, device: usize) -> KernelSettings {
+        self.cache.lock().settings[device]
+    }
+
+    pub fn change_settings(&self, device: usize, change: impl FnOnce(&mut KernelSettings)) {
+        change(&mut self.cache.lock().settings[device]);
+    }
+
+    pub fn max_dynamic_shared_bytes(&self, device: usize) -> Result<u32> {
+        let default = limits::SHARED_PER_BLOCK.saturating_sub(self.info()?.static_shared_bytes);
+        Ok(self.settings(device).max_dynamic_shared_bytes.unwrap_or(default))
+    }
+
+    /// How many such blocks one multiprocessor holds: 0 if they cannot be launched.
+    pub fn occupancy(&self, machine: &Machine, device: usize, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
+        if threads > self.max_threads()? || dynamic_shared_bytes > self.max_dynamic_shared_bytes(device)?.into() {
+            return Ok(0);
+        }
+        Ok(machine
+            .multiprocessor
+            .resident_blocks(threads, self.info()?.static_shared_bytes as u64 + dynamic_shared_bytes))
+    }
+
+    pub(crate) fn program(&self, machine: &Machine, block: [u32; 3]) -> Result<Arc<Program>> {
+        let key = (block, machine.memory.largest());
+        if let Some((_, program)) = self.cache.lock().programs.iter().find(|(other, _)| *other == key) {
+            return Ok(program.clone());
+        }
+        let (lowered, options) =
+            (self.lowered()?, Options { engine: machine.settings.engine, block, largest_buffer: key.1 });
+        let program = with_compiler_stack(|| lowered.prepare(&options)).as_ref().cloned()?;
+        let programs = &mut self.cache.lock().programs;
+        programs.truncate(REMEMBERED_PROGRAMS - 1);
+        programs.insert(0, (key, program.clone()));
+        Ok(program)
+    }
+}
+
+pub struct Function {
+    pub id: Id,
+    pub kernel: Arc<Kernel>,
+    pub module: Arc<Module>,
+}

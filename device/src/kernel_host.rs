@@ -1,0 +1,135 @@
+//! The services that a context's running kernels call on: address checks, `printf` and the heap.
+
+use crate::memory::{Buffer, FreeRanges, Kind};
+use crate::{Error, Id, Machine, Result};
+use parking_lot::Mutex;
+use ptx_jit::Region;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// A GPU would overwrite older output past its buffer's size. This much is written out early instead.
+const MAX_PENDING_OUTPUT: usize = 8 << 20;
+const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+const HEAP_ALIGNMENT: u64 = 16;
+/// The epoch's low bits tell contexts apart.
+const CONTEXT_BITS: u32 = 24;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+struct Heap {
+    _memory: Buffer,
+    free: FreeRanges,
+    sizes: FxHashMap<u64, u64>,
+}
+
+pub struct KernelHost {
+    machine: &'static Machine,
+    device: usize,
+    context: Id,
+    serial: u64,
+    peers: AtomicU32,
+    has_output: AtomicBool,
+    output: Mutex<Vec<u8>>,
+    /// Its size, and the heap from the first `malloc` on.
+    heap: Mutex<(u64, Option<Heap>)>,
+}
+
+impl KernelHost {
+    pub fn new(machine: &'static Machine, device: usize, context: Id) -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(1);
+        let serial = SERIAL.fetch_add(1, Relaxed) % (1 << CONTEXT_BITS);
+        let (peers, has_output, output) = Default::default();
+        Self {
+            machine,
+            device,
+            context,
+            serial,
+            peers,
+            has_output,
+            output,
+            heap: Mutex::new((DEFAULT_HEAP_BYTES, None)),
+        }
+    }
+
+    pub fn reset(&self) {
+        *self.heap.lock() = (DEFAULT_HEAP_BYTES, None);
+        self.peers.store(0, Relaxed);
+        self.machine.memory.regions.invalidate();
+    }
+
+    pub fn resize_heap(&self, size: u64) -> Result {
+        Error::OutOfMemory.unless(size <= self.machine.memory.free_bytes(self.device))?;
+        let mut heap = self.heap.lock();
+        Error::InvalidValue.unless(heap.1.is_none() || heap.0 == size)?;
+        heap.0 = size;
+        Ok(())
+    }
+
+    /// Gives the previous state.
+    pub fn set_peer(&self, device: usize, enable: bool) -> bool {
+        let bit = 1 << device;
+        let before = if enable { self.peers.fetch_or(bit, Relaxed) } else { self.peers.fetch_and(!bit, Relaxed) };
+        self.machine.memory.regions.invalidate();
+        before & bit != 0
+    }
+
+    /// Output waits for a synchronization, as on a GPU, and goes through C's buffer to stay in order with the host's.
+    pub fn flush_output(&self) {
+        if self.has_output.load(Relaxed) {
+            let mut output = self.output.lock();
+            self.has_output.store(false, Relaxed);
+            // SAFETY: the bytes are live, and `stdout` is the C library's own stream.
+            unsafe {
+                libc::fwrite(output.as_ptr().cast(), 1, output.len(), stdout);
+                libc::fflush(stdout);
+            }
+            output.clear();
+        }
+    }
+
+    fn new_heap(&self, size: u64) -> Option<Heap> {
+        let memory = self.machine.memory.buffer(size, 1, Kind::Device, self.device, self.context).ok()?;
+        let free = FreeRanges::new(memory.address..memory.address + size);
+        Some(Heap { _memory: memory, free, sizes: FxHashMap::default() })
+    }
+}
+
+// SAFETY: our own memory is never unmapped, and registered memory loses its region only after all work has drained.
+unsafe impl ptx_jit::Host for KernelHost {
+    fn region(&self, address: u64) -> Option<Region> {
+        self.machine.memory.regions.find(address, self.device, self.peers.load(Relaxed))
+    }
+
+    fn epoch(&self) -> u64 {
+        self.machine.memory.regions.epoch() << CONTEXT_BITS | self.serial
+    }
+
+    fn print(&self, text: &[u8]) {
+        let mut output = self.output.lock();
+        output.extend_from_slice(text);
+        self.has_output.store(true, Relaxed);
+        if output.len() > MAX_PENDING_OUTPUT {
+            drop(output);
+            self.flush_output();
+        }
+    }
+
+    fn heap_allocate(&self, size: u64) -> u64 {
+        let (capacity, heap) = &mut *self.heap.lock();
+        if heap.is_none() {
+            *heap = self.new_heap(*capacity);
+        }
+        let mut allocate = || {
+            let (heap, size) = (heap.as_mut()?, size.max(1).checked_next_multiple_of(HEAP_ALIGNMENT)?);
+            heap.free.take(size, HEAP_ALIGNMENT).inspect(|&address| _ = heap.sizes.insert(address, size))
+        };
+        allocate().unwrap_or(0)
+    }
+
+    fn heap_free(&self, address: u64) -> bool {
+        let Some(heap) = &mut self.heap.lock().1 else { return false };
+        heap.sizes.remove(&address).map(|size| heap.free.give(address, size)).is_some()
+    }
+}

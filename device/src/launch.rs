@@ -1,0 +1,131 @@
+//! One checked and compiled launch of a function.
+
+use crate::memory::Buffer;
+use crate::{Error, Function, Limit, Result, limits, report};
+use ptx_jit::ir::Trap;
+use ptx_jit::{Fault, FaultKind, Launch};
+use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// Below this, sharing a launch with other threads costs more than it saves.
+const TINY_NANOSECONDS: u64 = 3000;
+/// Cooperative groups keep the workspace's size and a barrier counter here.
+const GRID_WORKSPACE_BYTES: u32 = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct LaunchShape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub cooperative: bool,
+}
+
+pub struct KernelLaunch {
+    pub function: Arc<Function>,
+    pub(crate) launch: Launch,
+    /// How many of its blocks may have started and not finished.
+    pub(crate) resident_blocks: u32,
+    grid_workspace: Option<Buffer>,
+    argument_addresses: OnceLock<Vec<u64>>,
+}
+
+impl KernelLaunch {
+    /// `parameters` is laid out as the kernel's info says.
+    pub fn new(function: Arc<Function>, shape: LaunchShape, parameters: Vec<u8>) -> Result<Arc<Self>> {
+        let LaunchShape { grid, block, dynamic_shared_bytes, cooperative } = shape;
+        let (kernel, context) = (&function.kernel, &function.module.context);
+        let (info, machine) = (kernel.info()?, context.machine);
+        let within =
+            |size: [u32; 3], most: [u32; 3]| size.iter().zip(most).all(|(size, most)| (1..=most).contains(size));
+        Error::InvalidValue.unless(within(grid, limits::MAX_GRID) && within(block, limits::MAX_BLOCK))?;
+        Error::InvalidValue.unless(info.required_block.is_none_or(|required| required == block))?;
+        let occupancy =
+            kernel.occupancy(machine, context.device, block.iter().product(), dynamic_shared_bytes.into())?;
+        Error::InvalidValue.unless(occupancy > 0 && parameters.len() == info.parameter_bytes as usize)?;
+        let resident_blocks = occupancy * machine.multiprocessors;
+        Error::CooperativeLaunchTooLarge.unless(!cooperative || volume(grid) <= resident_blocks.into())?;
+
+        let grid_workspace = cooperative.then(|| context.buffer(GRID_WORKSPACE_BYTES.into(), 1)).transpose()?;
+        let workspace = grid_workspace.as_ref().map_or(0, |buffer| buffer.address);
+        if cooperative {
+            // SAFETY: the buffer is new, aligned and this large.
+            unsafe { (workspace as *mut [u32; 2]).write([GRID_WORKSPACE_BYTES, 0]) };
+        }
+        let launch = Launch {
+            program: kernel.program(machine, block)?,
+            grid,
+            block,
+            dynamic_shared_bytes,
+            stack_limit: context.limit(Limit::StackSize) as u32,
+            parameters,
+            symbols: function.module.symbols.clone(),
+            environment: [0, (workspace >> 32) as u32, workspace as u32, 0],
+            host: context.host.clone(),
+        };
+        Ok(Arc::new(Self { function, launch, resident_blocks, grid_workspace, argument_addresses: OnceLock::new() }))
+    }
+
+    pub fn shape(&self) -> LaunchShape {
+        let Launch { grid, block, dynamic_shared_bytes, .. } = self.launch;
+        LaunchShape { grid, block, dynamic_shared_bytes, cooperative: self.grid_workspace.is_some() }
+    }
+
+    pub fn parameters(&self) -> &[u8] {
+        &self.launch.parameters
+    }
+
+    /// Where each argument is, for as long as this launch lives.
+    pub fn argument_addresses(&self) -> &[u64] {
+        let (base, parameters) = (self.parameters().as_ptr() as u64, &self.launch.program.info().parameters);
+        self.argument_addresses
+            .get_or_init(|| parameters.iter().map(|parameter| base + parameter.offset as u64).collect())
+    }
+
+    pub(crate) fn blocks(&self) -> u64 {
+        volume(self.launch.grid)
+    }
+
+    pub(crate) fn polls(&self) -> bool {
+        self.launch.program.polls()
+    }
+
+    /// A guess from the kernel's last launch. A wrong one only delays help a little.
+    pub(crate) fn is_tiny(&self) -> bool {
+        (1..TINY_NANOSECONDS)
+            .contains(&self.function.kernel.block_nanoseconds.load(Relaxed).saturating_mul(self.blocks()))
+    }
+
+    pub(crate) fn note_time(&self, blocks: u64, time: Duration) {
+        let (noted, new) = (&self.function.kernel.block_nanoseconds, time.as_nanos() as u64 / blocks + 1);
+        // Small changes are not worth taking the cache line from the submitting thread.
+        if noted.load(Relaxed).abs_diff(new) > new / 2 {
+            noted.store(new, Relaxed);
+        }
+    }
+
+    pub(crate) fn report_fault(&self, fault: &Fault) {
+        let error = match fault.kind {
+            FaultKind::IllegalAddress { .. } | FaultKind::StackOverflow => Error::IllegalAddress,
+            FaultKind::MisalignedAddress { .. } => Error::MisalignedAddress,
+            FaultKind::Assert(_) => Error::Assert,
+            FaultKind::IllegalInstruction(_) => Error::IllegalInstruction,
+            FaultKind::Trap(Trap::BadTarget) => Error::InvalidProgramCounter,
+            FaultKind::Trap(_) | FaultKind::Deadlock(_) => Error::LaunchFailed,
+            FaultKind::Internal(_) => Error::Unknown,
+        };
+        if self.function.module.context.set_fault(error) {
+            let mut fault = fault.clone();
+            if let FaultKind::Assert(text) = &mut fault.kind {
+                let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+                *text = "an assertion failed".into();
+            }
+            report(&format!("kernel {}, {fault}", self.function.kernel.name.to_string_lossy()));
+        }
+    }
+}
+
+fn volume(size: [u32; 3]) -> u64 {
+    size.into_iter().map(u64::from).product()
+}

@@ -1,0 +1,43 @@
+//! The software GPU: memory, modules, streams, graphs and workers. See `docs/driver.md`.
+//!
+//! There is one [`Machine`] per process, with one or more [`Device`]s. A [`Context`] owns memory, modules and
+//! [`Stream`]s. An [`Operation`] put on a stream becomes a task, which workers run once its predecessors are done.
+
+mod context;
+mod error;
+mod event;
+mod kernel;
+mod kernel_host;
+mod launch;
+mod library;
+pub mod limits;
+mod machine;
+pub mod memory;
+mod operation;
+mod schedule;
+pub mod settings;
+mod stream;
+mod transfer;
+
+pub use context::{Context, Limit};
+pub use error::{Error, Failure, Result, report};
+pub use event::Event;
+pub use kernel::{Function, Kernel, KernelSettings};
+pub use launch::{KernelLaunch, LaunchShape};
+pub use library::{Code, Library, Module};
+pub use machine::{Device, Machine};
+pub use operation::{HostFunction, Operation, ValueOperation, WaitCondition};
+pub use ptx_jit::{KernelInfo, Parameter};
+pub use stream::{Stream, StreamKind};
+pub use transfer::{Copy, Endpoint, Fill};
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Names an object for good: no other object of any type ever gets the same number.
+pub type Id = u64;
+
+/// Ids look like aligned pointers, since callers store them as such, but lie where nothing is mapped by default.
+pub fn new_id() -> Id {
+    static NEXT: AtomicU64 = AtomicU64::new(0x1000_0000_0000);
+    NEXT.fetch_add(16, Ordering::Relaxed)
+}

@@ -1,0 +1,67 @@
+//! The system calls behind memory. Addresses that a kernel could have reached stay mapped for good, so that a stale
+//! access, which is the program's bug, never crashes the process.
+
+use crate::{Error, Result};
+use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE};
+use std::ops::Range;
+
+/// The size of a huge page, and the unit in which memory becomes visible to kernels.
+pub const GRANULE: u64 = 2 << 20;
+
+/// Address space that is ours for the life of the process.
+pub struct Reservation(Range<u64>);
+
+impl Reservation {
+    /// Settles for less where the address space is limited.
+    pub fn new(mut size: u64) -> Result<Self> {
+        while size >= 4 * GRANULE {
+            let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+            // SAFETY: a new mapping at an address of the system's choosing.
+            let start = unsafe { libc::mmap(std::ptr::null_mut(), size as usize, libc::PROT_NONE, flags, -1, 0) };
+            if start != MAP_FAILED {
+                // A granule at each end stays unused, so that regions of two reservations never touch.
+                let start = start as u64 / GRANULE * GRANULE;
+                return Ok(Self(start + 2 * GRANULE..start + size / GRANULE * GRANULE - GRANULE));
+            }
+            size /= 2;
+        }
+        Err(Error::OutOfMemory)
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.0.clone()
+    }
+
+    fn map(&self, range: &Range<u64>, flags: i32, file: i32, offset: u64) -> Result {
+        assert!(self.0.start <= range.start && range.end <= self.0.end);
+        let (start, length) = (range.start as *mut _, (range.end - range.start) as usize);
+        // SAFETY: the range is inside the reservation, to which no Rust reference points.
+        let mapped =
+            unsafe { libc::mmap(start, length, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file, offset as i64) };
+        Error::OutOfMemory.unless(mapped != MAP_FAILED)?;
+        // SAFETY: only a hint, which a system without huge pages refuses.
+        unsafe { libc::madvise(start, length, libc::MADV_HUGEPAGE) };
+        Ok(())
+    }
+
+    /// Makes the range usable, and gives back to the system whatever it held.
+    pub fn map_fresh(&self, range: &Range<u64>) -> Result {
+        self.map(range, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+    }
+}
+
+/// Faults the pages in, as pinning would. False if they are not all mapped with this access.
+pub fn populate(range: &Range<u64>, writable: bool) -> bool {
+    let advice = if writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+    // SAFETY: none of these calls changes what any memory holds.
+    unsafe {
+        let first = range.start - range.start % libc::sysconf(libc::_SC_PAGESIZE) as u64;
+        let (start, length) = (first as *mut _, (range.end - first) as usize);
+        // Linux before 5.14 refuses the advice even for no bytes, and can only say whether pages are mapped.
+        if libc::madvise(start, 0, advice) == 0 {
+            libc::madvise(start, length, advice) == 0
+        } else {
+            libc::msync(start, length, libc::MS_ASYNC) == 0
+        }
+    }
+}

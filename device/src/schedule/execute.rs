@@ -1,0 +1,102 @@
+//! Runs a share of a task on the calling thread.
+
+use super::task::{Task, Work};
+use crate::{Error, KernelLaunch};
+use ptx_jit::{BlockRunner, Progress};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+/// Each thread's first run is this fraction of its even share, which leaves room to balance uneven blocks.
+const RUNS_PER_SHARE: u64 = 4;
+const MAX_SPARE_RUNNERS: usize = 64;
+
+/// A block that waits for something, with the rest of its run.
+pub struct Parked {
+    runner: Box<BlockRunner>,
+    blocks: Range<u64>,
+}
+
+pub enum Outcome {
+    Finished,
+    Parked(Parked),
+    /// A step runs again after this task.
+    RepeatAfter(Arc<Task>),
+}
+
+/// One of the places in which a thread may compute.
+#[derive(Default)]
+pub struct Slot {
+    /// The last is the one most recently used.
+    #[expect(clippy::vec_box, reason = "runners move between here and the queue")]
+    runners: Vec<Box<BlockRunner>>,
+}
+
+impl Slot {
+    pub fn execute(&mut self, task: &Task, parked: Option<Parked>, threads: u64) -> Outcome {
+        let parts = if task.tiny || threads == 1 { 2 } else { threads * RUNS_PER_SHARE };
+        let outcome = catch_unwind(AssertUnwindSafe(|| match &task.work {
+            Work::Kernel(launch) => match parked {
+                Some(parked) => self.resume(task, launch, parked),
+                None => self.start_blocks(task, launch, if launch.polls() { u64::MAX } else { parts }),
+            },
+            Work::Pieces(pieces) => {
+                while let Some(run) = task.claim(parts).filter(|_| task.context.fault().is_ok()) {
+                    pieces.run(run);
+                    if task.is_exhausted() {
+                        break;
+                    }
+                }
+                Outcome::Finished
+            }
+            Work::Step(step) => step().map_or(Outcome::Finished, Outcome::RepeatAfter),
+            Work::Marker | Work::Timestamp(_) | Work::Blocking(_) => Outcome::Finished,
+        }));
+        outcome.unwrap_or_else(|_| {
+            task.context.set_fault(Error::Unknown);
+            Outcome::Finished
+        })
+    }
+
+    fn start_blocks(&mut self, task: &Task, launch: &KernelLaunch, parts: u64) -> Outcome {
+        let mut runner = self.runners.pop().unwrap_or_default();
+        let (start, mut blocks_run) = (Instant::now(), 0);
+        while let Some(mut blocks) = task.claim(parts) {
+            blocks_run += blocks.end - blocks.start;
+            if run(task, launch, &mut runner, &mut blocks) == Progress::Parked {
+                return Outcome::Parked(Parked { runner, blocks });
+            }
+            if task.is_exhausted() {
+                break;
+            }
+        }
+        if blocks_run > 0 {
+            launch.note_time(blocks_run, start.elapsed());
+        }
+        self.runners.push(runner);
+        Outcome::Finished
+    }
+
+    fn resume(&mut self, task: &Task, launch: &KernelLaunch, mut parked: Parked) -> Outcome {
+        if run(task, launch, &mut parked.runner, &mut parked.blocks) == Progress::Parked {
+            return Outcome::Parked(parked);
+        }
+        if self.runners.len() < MAX_SPARE_RUNNERS {
+            self.runners.push(parked.runner);
+        }
+        Outcome::Finished
+    }
+}
+
+/// After any fault in the context, blocks are dropped instead of run.
+fn run(task: &Task, launch: &KernelLaunch, runner: &mut BlockRunner, blocks: &mut Range<u64>) -> Progress {
+    if task.context.fault().is_err() {
+        runner.abandon();
+        return Progress::Done;
+    }
+    runner.run(&launch.launch, blocks).unwrap_or_else(|fault| {
+        launch.report_fault(&fault);
+        Progress::Done
+    })
+}

@@ -1,0 +1,104 @@
+//! A task: one piece of work, and its place in the order.
+
+use crate::{Context, Id, KernelLaunch};
+use crossbeam::utils::CachePadded;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// Work made of independent pieces, such as a large copy.
+pub trait Pieces: Send + Sync {
+    fn count(&self) -> u64;
+    fn run(&self, pieces: Range<u64>);
+}
+
+pub enum Work {
+    /// Only joins its predecessors.
+    Marker,
+    /// A marker that notes when it was reached.
+    Timestamp(OnceLock<Instant>),
+    Kernel(Arc<KernelLaunch>),
+    Pieces(Arc<dyn Pieces>),
+    /// Runs in no time and never blocks. If it gives a task, it runs again when that one is done.
+    #[expect(dead_code, reason = "for conditional graph nodes")]
+    Step(Box<dyn Fn() -> Option<Arc<Task>> + Send + Sync>),
+    /// May block, so it gets a thread of its own.
+    Blocking(Box<dyn Fn() + Send + Sync>),
+}
+
+/// Where a task stands in its context's submissions.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub stream: Id,
+    pub sequence: u64,
+}
+
+pub type Tasks = SmallVec<[Arc<Task>; 2]>;
+
+/// Changed only under the scheduler's lock.
+#[derive(Default)]
+pub(super) struct Links {
+    pub unfinished_predecessors: usize,
+    pub successors: Tasks,
+    /// A thread sleeps until this task is done.
+    pub awaited: bool,
+}
+
+pub struct Task {
+    pub work: Work,
+    pub context: Arc<Context>,
+    pub place: Place,
+    /// Blocks or pieces.
+    pub(super) units: u64,
+    /// Expected to take less time than waking a worker would.
+    pub(super) tiny: bool,
+    /// Only for tasks that several threads may share.
+    claimed: Option<Box<CachePadded<AtomicU64>>>,
+    /// Threads and parked blocks that are working on it. Changed only under the scheduler's lock.
+    pub(super) holders: AtomicU32,
+    pub(super) links: Mutex<Links>,
+    pub(super) done: AtomicBool,
+}
+
+impl Task {
+    pub fn new(work: Work, context: Arc<Context>, place: Place) -> Arc<Self> {
+        let (units, tiny) = match &work {
+            Work::Kernel(launch) => (launch.blocks(), launch.is_tiny()),
+            Work::Pieces(pieces) => (pieces.count(), pieces.count() <= 1),
+            _ => (1, true),
+        };
+        let claimed = (units > 1).then(Box::default);
+        let (holders, links, done) = Default::default();
+        Arc::new(Self { work, context, place, units, tiny, claimed, holders, links, done })
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.done.load(Ordering::Acquire)
+    }
+
+    pub fn timestamp(&self) -> Option<Instant> {
+        if let Work::Timestamp(time) = &self.work { time.get().copied() } else { None }
+    }
+
+    /// Whether a thread that takes it can share it with others.
+    pub(super) fn is_divisible(&self) -> bool {
+        self.claimed.is_some()
+    }
+
+    /// Once it has been taken, whether no unit is left to start.
+    pub(super) fn is_exhausted(&self) -> bool {
+        let all_claimed = self.claimed.as_ref().is_none_or(|claimed| claimed.load(Ordering::Relaxed) >= self.units);
+        all_claimed || self.context.fault().is_err()
+    }
+
+    /// Takes the next run of units: `1 / parts` of what is left, so that runs shrink towards the end.
+    pub(super) fn claim(&self, parts: u64) -> Option<Range<u64>> {
+        let Some(claimed) = &self.claimed else { return Some(0..self.units) };
+        let end = |start: u64| start + (self.units - start).div_ceil(parts);
+        let advance = |start: u64| (start < self.units).then(|| end(start));
+        claimed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok().map(|start| start..end(start))
+    }
+}

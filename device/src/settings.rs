@@ -1,0 +1,171 @@
+//! Every environment variable, read and validated in one place. `docs/settings.md` describes them.
+
+use ptx_jit::Engine;
+use std::str::FromStr;
+use tracing_subscriber::filter::Targets;
+
+pub const MAX_DEVICES: usize = 16;
+const MAX_THREADS: usize = 1024;
+const MIN_MEMORY: u64 = 1 << 20;
+const MAX_MEMORY: u64 = 1 << 40;
+const ARCHITECTURES: [u32; 17] = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 120, 121];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub threads: usize,
+    /// Before `CUDA_VISIBLE_DEVICES` hides any.
+    pub devices: usize,
+    /// For each ordinal, the device that it stands for.
+    pub visible_devices: Vec<usize>,
+    /// Bytes per device.
+    pub memory: u64,
+    /// 80 for compute capability 8.0.
+    pub architecture: u32,
+    pub engine: Engine,
+    pub log: Option<Targets>,
+    pub launch_blocking: bool,
+}
+
+impl Settings {
+    /// The error is one line that names the variable and what it takes.
+    pub fn from_environment() -> Result<Self, String> {
+        Self::read(&|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+    }
+
+    pub fn read(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let source = Source(variable);
+        let count = |name, most: usize| {
+            let parse = |text: &str| text.parse().ok().filter(|count| (1..=most).contains(count));
+            source.get(name, &format!("a number from 1 to {most}"), parse)
+        };
+        let devices = count("SOFTWARP_DEVICES", MAX_DEVICES)?.unwrap_or(1);
+        let threads = count("SOFTWARP_THREADS", MAX_THREADS)?;
+        let memory = source.get("SOFTWARP_MEMORY", "a size from 1M to 1T, such as 8G", parse_memory)?;
+        let architectures = ARCHITECTURES.map(|number| format!("{}.{}", number / 10, number % 10)).join(", ");
+        let architecture = source.get("SOFTWARP_ARCH", &format!("one of {architectures}"), parse_architecture)?;
+        let visible = variable("CUDA_VISIBLE_DEVICES");
+        Ok(Self {
+            threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            devices,
+            visible_devices: visible.map_or_else(|| (0..devices).collect(), |list| parse_visible(&list, devices)),
+            memory: memory.unwrap_or_else(|| (host_memory() / 4 * 3 / devices as u64).next_multiple_of(MIN_MEMORY)),
+            architecture: architecture.unwrap_or(80),
+            engine: source.get("SOFTWARP_ENGINE", "jit, avx2 or interpreter", parse_engine)?.unwrap_or_default(),
+            log: source
+                .get("SOFTWARP_LOG", "a filter such as debug or api=trace", |text| Targets::from_str(text).ok())?,
+            launch_blocking: source.switch("CUDA_LAUNCH_BLOCKING"),
+        })
+    }
+}
+
+struct Source<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Source<'_> {
+    /// An empty variable counts as unset.
+    fn get<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
+        let text = self.0(name).filter(|text| !text.trim().is_empty());
+        text.map(|text| parse(text.trim()).ok_or_else(|| format!("{name} is {text:?}; set it to {expected}")))
+            .transpose()
+    }
+
+    /// CUDA's own switches are on at 1, and never an error.
+    fn switch(&self, name: &str) -> bool {
+        self.0(name).is_some_and(|text| text.trim() == "1")
+    }
+}
+
+fn parse_memory(text: &str) -> Option<u64> {
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .ok()
+        .filter(|size| (MIN_MEMORY..=MAX_MEMORY).contains(size))
+}
+
+fn parse_architecture(text: &str) -> Option<u32> {
+    let spellings =
+        |number: u32| [format!("{}.{}", number / 10, number % 10), format!("{number}"), format!("sm_{number}")];
+    ARCHITECTURES.into_iter().find(|&number| spellings(number).iter().any(|spelling| spelling == text))
+}
+
+fn parse_engine(text: &str) -> Option<Engine> {
+    match text {
+        "jit" => Some(Engine::Jit),
+        "avx2" => Some(Engine::Avx2),
+        "interpreter" => Some(Engine::Interpreter),
+        _ => None,
+    }
+}
+
+/// As CUDA reads it: the list ends at the first entry that names no device, and a repeated one hides them all.
+fn parse_visible(list: &str, devices: usize) -> Vec<usize> {
+    let by_uuid = |entry: &str| {
+        let mut matches =
+            (0..devices).filter(|&index| entry.starts_with("GPU-") && uuid_text(index).starts_with(entry));
+        matches.next().filter(|_| matches.next().is_none())
+    };
+    let find = |entry: &str| entry.parse().ok().filter(|&index| index < devices).or_else(|| by_uuid(entry));
+    let visible: Vec<usize> = list.split(',').map(str::trim).map_while(find).collect();
+    let repeats = visible.iter().enumerate().any(|(position, index)| visible[..position].contains(index));
+    if repeats { Vec::new() } else { visible }
+}
+
+/// The UUID of the device with this index.
+pub fn uuid(index: usize) -> [u8; 16] {
+    let mut uuid = *b"\0Softwarp device";
+    uuid[0] = index as u8;
+    uuid
+}
+
+pub fn uuid_text(index: usize) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(uuid(index)));
+    format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+}
+
+/// The machine's memory, or the container's share of it.
+pub(crate) fn host_memory() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    let physical = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    limits.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok()).fold(physical, u64::min)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> Result<Settings, String> {
+        Settings::read(&|name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
+    }
+
+    #[test]
+    fn reads_values_and_takes_empty_ones_as_unset() {
+        let variables = [("SOFTWARP_MEMORY", "2G"), ("SOFTWARP_ARCH", "7.5\r"), ("SOFTWARP_DEVICES", "")];
+        let settings = read(&variables).unwrap();
+        assert_eq!((settings.memory, settings.architecture, settings.devices), (2 << 30, 75, 1));
+    }
+
+    #[test]
+    fn names_the_variable_with_a_bad_value() {
+        for (name, value) in [
+            ("SOFTWARP_THREADS", "0"),
+            ("SOFTWARP_DEVICES", "17"),
+            ("SOFTWARP_MEMORY", "12"),
+            ("SOFTWARP_ARCH", "8.1"),
+            ("SOFTWARP_ENGINE", "fast"),
+            ("SOFTWARP_LOG", "api=loud"),
+        ] {
+            assert!(read(&[(name, value)]).unwrap_err().starts_with(name));
+        }
+    }
+
+    #[test]
+    fn hides_devices_as_cuda_does() {
+        let cases: [(&str, &[usize]); 6] =
+            [("2,0", &[2, 0]), ("", &[]), ("1,7,0", &[1]), ("1,1", &[]), ("-1", &[]), ("GPU-02,1", &[2, 1])];
+        for (list, expected) in cases {
+            let settings = read(&[("SOFTWARP_DEVICES", "3"), ("CUDA_VISIBLE_DEVICES", list)]).unwrap();
+            assert_eq!(settings.visible_devices, expected, "{list}");
+        }
+    }
+}
