@@ -7,6 +7,7 @@
 
 mod api;
 mod current;
+mod extensions;
 mod handles;
 mod private;
 mod process;

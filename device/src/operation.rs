@@ -1,7 +1,7 @@
 //! What a stream or a graph can be asked to do.
 
 use crate::schedule::Work;
-use crate::{Context, Copy, Error, Event, Fill, KernelLaunch, Result};
+use crate::{Context, Copy, Error, Event, Fill, KernelLaunch, NativeWork, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -13,6 +13,7 @@ pub enum Operation {
     Kernel(Arc<KernelLaunch>),
     Copy(Arc<Copy>),
     Fill(Arc<Fill>),
+    Native(Arc<NativeWork>),
     Host(HostFunction),
     Values(Arc<[ValueOperation]>),
     Record(Arc<Event>),
@@ -99,6 +100,7 @@ impl Operation {
             Self::Kernel(launch) => Work::Kernel(launch),
             Self::Copy(copy) => Work::Pieces(copy),
             Self::Fill(fill) => Work::Pieces(fill),
+            Self::Native(work) => Work::Pieces(work),
             Self::Host(function) => {
                 let context = context.clone();
                 Work::Blocking(Box::new(move || match (function, context.finish_waiting()) {

@@ -99,7 +99,7 @@ impl Copy {
         let mut staging = vec![0; self.bytes() as usize];
         let [pitch, rows_per_layer, _] = self.extent;
         let packed = Endpoint { base: staging.as_mut_ptr() as u64, pitch, rows_per_layer, ..Endpoint::default() };
-        Self { destination: packed, _staging: Vec::new(), ..self }.run(0..self.count());
+        Self { destination: packed, _staging: Vec::new(), ..self }.run(0..self.count(), 0);
         Self { source: packed, _staging: staging, ..self }
     }
 }
@@ -109,7 +109,7 @@ impl Pieces for Copy {
         if self.overlaps { 1 } else { self.bytes().div_ceil(PIECE_BYTES) }
     }
 
-    fn run(&self, pieces: Range<u64>) {
+    fn run(&self, pieces: Range<u64>, _slot: u32) {
         let pieces = if self.overlaps { 0..self.bytes().div_ceil(PIECE_BYTES) } else { pieces };
         for_each_row(self.extent, pieces, |y, z, bytes| {
             let Some((from, to)) = self.source.row(y, z).zip(self.destination.row(y, z)) else { return };
@@ -154,7 +154,7 @@ impl Pieces for Fill {
         (self.extent[0] * self.extent[1]).div_ceil(PIECE_BYTES)
     }
 
-    fn run(&self, pieces: Range<u64>) {
+    fn run(&self, pieces: Range<u64>, _slot: u32) {
         let bytes = self.value.to_le_bytes();
         let same_bytes = bytes[..self.element_bytes as usize].iter().all(|&byte| byte == bytes[0]);
         for_each_row(self.extent, pieces, |y, _, part| {
@@ -182,7 +182,7 @@ impl Stream {
         let may_run_now = !returns_early || on_device[1] && (on_device[0] || pageable[0]);
         if copy.count() <= 1 && may_run_now && (!returns_early && self.synchronize().map(|()| true)? || self.is_idle())
         {
-            copy.run(0..copy.count());
+            copy.run(0..copy.count(), 0);
             return Ok(());
         }
         let stage = returns_early && pageable[0] && copy.bytes() <= MAX_STAGED_BYTES && !self.is_idle();
@@ -193,7 +193,7 @@ impl Stream {
     pub fn fill(&self, fill: Fill, asynchronous: bool) -> Result {
         let on_device = fill.kind == Some(Kind::Device);
         if fill.count() <= 1 && on_device && self.is_idle() {
-            fill.run(0..fill.count());
+            fill.run(0..fill.count(), 0);
             return Ok(());
         }
         self.enqueue(Operation::Fill(Arc::new(fill)))?;

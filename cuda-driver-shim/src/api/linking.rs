@@ -22,8 +22,8 @@ impl JitLog {
             let (value, which) = (values.offset(index), usize::from(option >= CU_JIT_ERROR_LOG_BUFFER));
             match option {
                 CU_JIT_WALL_TIME => log.wall_time = value,
-                // SAFETY: the caller provides a buffer of the size that the matching option states.
                 CU_JIT_INFO_LOG_BUFFER | CU_JIT_ERROR_LOG_BUFFER => {
+                    // SAFETY: the caller provides a buffer of the size that the matching option states.
                     log.logs[which].0 = unsafe { Ptr::at(value.read()?) }
                 }
                 CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES | CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES => {

@@ -26,14 +26,18 @@ pub enum Outcome {
 }
 
 /// One of the places in which a thread may compute.
-#[derive(Default)]
 pub struct Slot {
+    index: u32,
     /// The last is the one most recently used.
     #[expect(clippy::vec_box, reason = "runners move between here and the queue")]
     runners: Vec<Box<BlockRunner>>,
 }
 
 impl Slot {
+    pub fn new(index: u32) -> Self {
+        Self { index, runners: Vec::new() }
+    }
+
     pub fn execute(&mut self, task: &Task, parked: Option<Parked>, threads: u64) -> Outcome {
         let parts = if task.tiny || threads == 1 { 2 } else { threads * RUNS_PER_SHARE };
         let outcome = catch_unwind(AssertUnwindSafe(|| match &task.work {
@@ -43,7 +47,7 @@ impl Slot {
             },
             Work::Pieces(pieces) => {
                 while let Some(run) = task.claim(parts).filter(|_| task.context.fault().is_ok()) {
-                    pieces.run(run);
+                    pieces.run(run, self.index);
                     if task.is_exhausted() {
                         break;
                     }

@@ -71,7 +71,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(threads: usize) -> Self {
-        let state = State { free_slots: (0..threads).map(|_| Slot::default()).collect(), ..State::default() };
+        let state = State { free_slots: (0..threads as u32).map(Slot::new).collect(), ..State::default() };
         let (wake_sleeper, wake_watcher, task_done, urgent, blocking) = Default::default();
         Self { threads, state: Mutex::new(state), wake_sleeper, wake_watcher, task_done, urgent, blocking }
     }

@@ -12,7 +12,7 @@ use std::time::Instant;
 /// Work made of independent pieces, such as a large copy.
 pub trait Pieces: Send + Sync {
     fn count(&self) -> u64;
-    fn run(&self, pieces: Range<u64>);
+    fn run(&self, pieces: Range<u64>, slot: u32);
 }
 
 pub enum Work {
