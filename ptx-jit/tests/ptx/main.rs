@@ -1,0 +1,13 @@
+//! The front end and the helpers, on PTX written by hand. Every kernel runs on every engine.
+
+mod approx;
+mod asynchronous;
+mod forms;
+mod fuzz;
+mod library;
+mod link;
+mod machine;
+mod matrix;
+mod refusals;
+mod texture;
+mod traps;
