@@ -116,10 +116,8 @@ CASE(shared_addresses_wrap_in_32_bits) {
 }
 
 CASE(rare_forms_of_load) {
-    // Some compilers leave the vector size out, though NVIDIA's current one insists on it.
-    std::string load_pair = on_softwarp() ? "ld.global.b64" : "ld.global.v2.b32";
     EXPECT_RESULTS(
-        module(load_pair + R"( {%r0, %r1}, [pair]; ldu.global.u32 %r2, [pair+4]; ld.weak.global.u32 %r3, [pair];
+        module(R"(ld.global.v2.b32 {%r0, %r1}, [pair]; ldu.global.u32 %r2, [pair+4]; ld.weak.global.u32 %r3, [pair];
         ld.relaxed.gpu.global.L1::no_allocate.u32 %r4, [pair]; ld.global.cv.L2::128B.u32 %r5, [pair+4];
         mad.lo.u32 %r0, %r0, 10, %r1; mad.lo.u32 %r0, %r0, 10, %r2; mad.lo.u32 %r0, %r0, 10, %r3;
         mad.lo.u32 %r0, %r0, 10, %r4; mad.lo.u32 %result, %r0, 10, %r5;)",
@@ -165,7 +163,7 @@ CASE(special_registers) {
 
 CASE(malformed_ptx_is_explained_in_the_log) {
     const std::string good = module("mov.u32 %result, 1;");
-    const std::string texts[] = {"not PTX at all",
+    const std::string texts[] = {".version 8.0 but then nonsense",
                                  good.substr(0, good.size() - 10),
                                  module("mov.u32 %result, %missing;"),
                                  module("add.u32 %result, %t;"),

@@ -22,6 +22,8 @@ template <class T> long double error_of(T actual, long double exact) {
     if (std::isnan(actual) || std::isnan(rounded)) return std::isnan(actual) && std::isnan(rounded) ? 0 : INFINITY;
     if (std::isinf(rounded)) return INFINITY;
     using Limits = std::numeric_limits<T>;
+    // Infinity is one step beyond the largest value.
+    if (std::isinf(actual)) return 1 + error_of(std::copysign(Limits::max(), actual), exact);
     int exponent = fabsl(rounded) < Limits::min() ? Limits::min_exponent - 1 : ilogbl(rounded);
     return ldexpl(fabsl((long double)actual - rounded), Limits::digits - 1 - exponent);
 }

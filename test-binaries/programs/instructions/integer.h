@@ -113,3 +113,14 @@ CASE(integer_carry_chains) {
                     });
                 }
 }
+
+// The ISA calls the flag a borrow after a subtraction, but nvcc's 128-bit division reads it with addc as its opposite.
+CASE(integer_mixed_carry_chains) {
+    for (const Type &type : {U32, U64}) {
+        std::string t = "." + type.name;
+        form("sub.cc" + t + " d, a, b; addc" + t + " d, 0, 0;", type, {type, type},
+             [](Operands x) { return x.a >= x.b; });
+        form("add.cc" + t + " d, a, b; subc" + t + " d, 0, 0;", type, {type, type},
+             [&](Operands x) { return ((Wide(x.a) + x.b) >> type.bits) - 1; });
+    }
+}
