@@ -5,18 +5,21 @@ use ptx_jit::{Engine, Module};
 use std::f32::consts::PI;
 
 const SAMPLES: usize = 1 << 16;
-const EDGES: [f32; 12] = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 1.0, -1.0, 1e-40, -1e-40, f32::MAX, -126.0, 128.0];
+const EDGES: [f32; 12] =
+    [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 1.0, -1.0, 1e-40, -1e-40, f32::MAX, -126.0, 128.0];
 
 /// Tries edge values, random bits, and random values in `-span..span`. `allowed` takes the input and the exact result.
 fn check(instruction: &str, span: f32, exact: fn(f64) -> f64, allowed: fn(f64, f64) -> f64) {
     let mut rng = fastrand::Rng::with_seed(7);
-    let random = (0..).map(|index| if index % 4 == 0 { f32::from_bits(rng.u32(..)) } else { (rng.f32() * 2.0 - 1.0) * span });
+    let random =
+        (0..).map(|index| if index % 4 == 0 { f32::from_bits(rng.u32(..)) } else { (rng.f32() * 2.0 - 1.0) * span });
     let inputs: Vec<f32> = EDGES.into_iter().chain(random).take(SAMPLES).collect();
     let body = format!(
         "next: ld.global.f32 %r0, [%mine]; {instruction} %r0, %r0; st.global.f32 [%mine], %r0;
         add.u64 %mine, %mine, 256; add.u32 %id, %id, 64; setp.lt.u32 %p0, %id, {SAMPLES}; @%p0 bra next;"
     );
-    let flush = |x: f64| if instruction.contains("ftz") && x.abs() < f32::MIN_POSITIVE.into() { 0f64.copysign(x) } else { x };
+    let flush =
+        |x: f64| if instruction.contains("ftz") && x.abs() < f32::MIN_POSITIVE.into() { 0f64.copysign(x) } else { x };
     let module = Module::new(vec![module("", &body)]).unwrap();
     for engine in [Engine::Interpreter, Engine::Jit, Engine::Avx2] {
         let results = Machine::new().run_on(engine, &module, 64, bytemuck::cast_slice(&inputs)).unwrap();

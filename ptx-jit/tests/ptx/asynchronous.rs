@@ -24,13 +24,15 @@ fn a_phase_waits_for_arrivals_and_bytes() {
         let test = "mbarrier.test_wait.parity.shared.b64 %p0, [bar], 0; selp.u32 %r0, 1, 0, %p0;";
         evaluate(&format!(".shared .b64 bar; mbarrier.init.shared.b64 [bar], 1; {steps} {test}")) == 1
     };
-    let (expect, complete) = ("mbarrier.arrive.expect_tx.shared.b64 _, [bar], 32;", "mbarrier.complete_tx.shared.b64 [bar], 16;");
+    let (expect, complete) =
+        ("mbarrier.arrive.expect_tx.shared.b64 _, [bar], 32;", "mbarrier.complete_tx.shared.b64 [bar], 16;");
     assert!(!is_complete([expect, complete].concat()));
     assert!(is_complete([expect, complete, complete].concat()));
     assert!(is_complete([complete, complete, expect].concat()));
     assert!(!is_complete("cp.async.mbarrier.arrive.shared.b64 [bar];".into()));
     assert!(is_complete("cp.async.mbarrier.arrive.noinc.shared.b64 [bar];".into()));
-    let pending = ".shared .b64 bar; mbarrier.init.shared.b64 [bar], 9; mbarrier.arrive.noComplete.shared.b64 _, [bar], 2;
+    let pending =
+        ".shared .b64 bar; mbarrier.init.shared.b64 [bar], 9; mbarrier.arrive.noComplete.shared.b64 _, [bar], 2;
         mbarrier.arrive.noComplete.shared.b64 %d0, [bar], 3; mbarrier.pending_count.b64 %r0, %d0;";
     assert_eq!(evaluate(pending), 7);
 }
@@ -42,7 +44,8 @@ fn a_short_source_is_filled_with_zeros() {
         st.shared.v4.u32 [%r1], {9, 9, 9, 9}; mad.wide.u32 %d0, %id, 16, %data; setp.eq.u32 %p0, %id, 0; selp.b64 %d1, 0, %d0, %p0;
         cp.async.cg.shared.global [%r1], [%d1], 16, %id; cp.async.commit_group; cp.async.wait_group 0;
         ld.shared.b128 %q0, [%r1]; st.b128 [%d0], %q0;";
-    let expected: Vec<u8> = (0..=16).flat_map(|kept| (0..16).map(move |byte| if byte < kept { 0xff } else { 0 })).collect();
+    let expected: Vec<u8> =
+        (0..=16).flat_map(|kept| (0..16).map(move |byte| if byte < kept { 0xff } else { 0 })).collect();
     assert_eq!(bytemuck::cast_slice::<_, u8>(&run(body, 17, &[!0; 68])), expected);
     let ignoring = ".shared .u32 stage[2]; mov.u32 %r1, stage; mad.lo.u32 %r1, %id, 4, %r1; setp.eq.u32 %p0, %id, 1;
         cp.async.ca.shared.global [%r1], [%mine], 4, %p0; cp.async.wait_all; ld.shared.u32 %r0, [%r1]; st.u32 [%mine], %r0;";

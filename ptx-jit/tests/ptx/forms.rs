@@ -45,7 +45,8 @@ fn compile(instruction: &str, engine: Engine) -> Result<(), String> {
 fn every_form_compiles_plain_and_guarded() {
     let forms = all();
     assert_eq!(forms.len(), 1165);
-    let attempts = forms.iter().flat_map(|form| [compile(form, Engine::Jit), compile(&format!("@!p {form}"), Engine::Avx2)]);
+    let attempts =
+        forms.iter().flat_map(|form| [compile(form, Engine::Jit), compile(&format!("@!p {form}"), Engine::Avx2)]);
     assert_eq!(attempts.filter_map(Result::err).collect::<Vec<_>>(), [""; 0]);
 }
 

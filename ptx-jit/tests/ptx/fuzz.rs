@@ -14,7 +14,12 @@ const FRAGMENTS: [&str; 44] = [
 /// Cuts text into names, modifiers and single other characters.
 fn pieces(text: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || "_%:".contains(c);
-    let mut cuts: Vec<_> = text.char_indices().zip(text.chars().skip(1)).filter(|&((_, c), next)| !is_word(next) || !(is_word(c) || c == '.')).map(|((at, c), _)| at + c.len_utf8()).collect();
+    let mut cuts: Vec<_> = text
+        .char_indices()
+        .zip(text.chars().skip(1))
+        .filter(|&((_, c), next)| !is_word(next) || !(is_word(c) || c == '.'))
+        .map(|((at, c), _)| at + c.len_utf8())
+        .collect();
     cuts.insert(0, 0);
     cuts.push(text.len());
     cuts.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect()
@@ -25,7 +30,10 @@ fn damage(rng: &mut Rng, text: &str, donor: &str) -> String {
     for _ in 0..rng.usize(1..4) {
         let at = rng.usize(..pieces.len());
         // A piece of the same sort gets further than the parser.
-        let is_alike = |piece: &&&str| piece.starts_with('.') == pieces[at].starts_with('.') && piece.starts_with(|c: char| c == '.' || c.is_alphanumeric());
+        let is_alike = |piece: &&&str| {
+            piece.starts_with('.') == pieces[at].starts_with('.')
+                && piece.starts_with(|c: char| c == '.' || c.is_alphanumeric())
+        };
         let alike = rng.choice(donor.iter().filter(is_alike).collect::<Vec<_>>()).copied().unwrap_or("r");
         let fragment = FRAGMENTS[rng.usize(..FRAGMENTS.len())];
         match rng.u32(..16) {
@@ -56,7 +64,8 @@ fn check(text: &str) -> bool {
             true
         }
         Err(error) => {
-            let names_place = error.message.contains("PTX line") || matches!(error.kind, ErrorKind::Link | ErrorKind::NotFound);
+            let names_place =
+                error.message.contains("PTX line") || matches!(error.kind, ErrorKind::Link | ErrorKind::NotFound);
             assert!(names_place && !error.message.contains('\n'), "{error}\n{text}");
             false
         }
@@ -76,7 +85,8 @@ fn damaged_text_is_refused_or_sound() {
     for seed in 0..rounds {
         let rng = &mut Rng::with_seed(seed);
         let family = rng.choice(&families).unwrap();
-        let (form, relative, stranger) = (rng.choice(family).unwrap(), rng.choice(family).unwrap(), rng.choice(&forms).unwrap());
+        let (form, relative, stranger) =
+            (rng.choice(family).unwrap(), rng.choice(family).unwrap(), rng.choice(&forms).unwrap());
         accepted += u64::from(check(&match seed % 4 {
             0 => damage(rng, whole, whole),
             1 => forms::module_with(&damage(rng, form, stranger)),

@@ -28,7 +28,10 @@ fn a_failed_assertion_names_the_thread() {
     let body = "mov.u64 %d0, message; mov.u64 %d1, file; mov.u64 %d2, function; setp.eq.u32 %p0, %id, 33;
         @%p0 call __assertfail, (%d0, %d1, 12, %d2, 1);";
     let text = "a.cu:12: void f(): block: [0,0,0], thread: [33,0,0] Assertion `x < 3` failed.";
-    assert_eq!(Machine::new().run(&[module(&strings, body)], 64, &[]).unwrap_err().kind, FaultKind::Assert(text.into()));
+    assert_eq!(
+        Machine::new().run(&[module(&strings, body)], 64, &[]).unwrap_err().kind,
+        FaultKind::Assert(text.into())
+    );
 }
 
 #[test]

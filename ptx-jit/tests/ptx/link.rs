@@ -31,7 +31,11 @@ fn initial_values_hold_numbers_and_addresses() {
 fn units_share_exported_names_and_keep_their_own() {
     let function = |linkage, name, body| format!("{linkage} .func (.reg .u32 x) {name}() {{ {body} }}");
     let first = module(
-        &[".extern .global .u32 exported; .global .u32 own = 1; .extern .shared .u32 common;".into(), function(".weak", "chosen", "mov.u32 x, 0;")].concat(),
+        &[
+            ".extern .global .u32 exported; .global .u32 own = 1; .extern .shared .u32 common;".into(),
+            function(".weak", "chosen", "mov.u32 x, 0;"),
+        ]
+        .concat(),
         "st.shared.u32 [common], 4; ld.global.u32 %r0, [own]; ld.global.u32 %r1, [exported];
         call (%r2), chosen; call (%r3), theirs; st.v4.u32 [%data], {%r0, %r1, %r2, %r3};",
     );
@@ -54,7 +58,8 @@ fn missing_and_doubled_definitions_are_link_errors() {
 
 #[test]
 fn a_kernel_counts_only_the_memory_that_it_reaches() {
-    let declarations = ".shared .b8 unused[999]; .shared .align 4 .b8 used[20]; .extern .shared .align 16 .b8 dynamic[];
+    let declarations =
+        ".shared .b8 unused[999]; .shared .align 4 .b8 used[20]; .extern .shared .align 16 .b8 dynamic[];
         .func leaf() { .local .b8 x[40]; st.shared.u8 [used], 1; }
         .func shallow() { .local .b8 x[16]; }
         .func endless() { call endless; }";

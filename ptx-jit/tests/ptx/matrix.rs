@@ -22,7 +22,8 @@ fn encode(ty: &str, value: i32) -> u64 {
 }
 
 fn pack(ty: &str, values: impl IntoIterator<Item = i32>) -> Vec<u32> {
-    let stream: Vec<_> = values.into_iter().flat_map(|value| (0..bits(ty)).map(move |bit| encode(ty, value) >> bit & 1)).collect();
+    let stream: Vec<_> =
+        values.into_iter().flat_map(|value| (0..bits(ty)).map(move |bit| encode(ty, value) >> bit & 1)).collect();
     stream.chunks(32).map(|word| word.iter().rev().fold(0, |all, &bit| all << 1 | bit as u32)).collect()
 }
 
@@ -42,12 +43,19 @@ fn random(rng: &mut Rng, ty: &str, rows: usize, columns: usize) -> Matrix {
 }
 
 /// A, B, C and their D. `b1` multiplies by exclusive or.
-fn problem(seed: usize, [m, n, k]: [usize; 3], [_, a_type, b_type, c_type]: [&str; 4], thin: impl Fn(&mut Matrix)) -> [Matrix; 4] {
+fn problem(
+    seed: usize,
+    [m, n, k]: [usize; 3],
+    [_, a_type, b_type, c_type]: [&str; 4],
+    thin: impl Fn(&mut Matrix),
+) -> [Matrix; 4] {
     let rng = &mut Rng::with_seed(seed as u64);
     let (mut a, b, c) = (random(rng, a_type, m, k), random(rng, b_type, k, n), random(rng, c_type, m, n));
     thin(&mut a);
     let term = |x: i32, y: i32| if a_type == "b1" { x ^ y } else { x * y };
-    let d = (0..m).map(|i| (0..n).map(|j| c[i][j] + (0..k).map(|l| term(a[i][l], b[l][j])).sum::<i32>()).collect()).collect();
+    let d = (0..m)
+        .map(|i| (0..n).map(|j| c[i][j] + (0..k).map(|l| term(a[i][l], b[l][j])).sum::<i32>()).collect())
+        .collect();
     [a, b, c, d]
 }
 
@@ -60,9 +68,11 @@ fn registers(name: &str, ty: &str, words: usize) -> (String, Vec<String>) {
 /// Runs `instruction` on the fragments A, B, C and E of each lane, and checks D.
 fn check_fragments(instruction: &str, types: [&str; 5], fragments: impl Fn(usize) -> [Vec<u32>; 5]) {
     const WORDS: usize = 16;
-    let (mut body, mut stores, mut instruction) = (format!("mad.wide.u32 %d0, %id, {}, %data;", 20 * WORDS), String::new(), instruction.to_string());
+    let (mut body, mut stores, mut instruction) =
+        (format!("mad.wide.u32 %d0, %id, {}, %data;", 20 * WORDS), String::new(), instruction.to_string());
     for (index, (name, ty)) in ["D", "A", "B", "C", "E"].into_iter().zip(types).enumerate() {
-        let ((declaration, list), size) = (registers(&name.to_lowercase(), ty, fragments(0)[index].len()), bits(ty).max(32));
+        let ((declaration, list), size) =
+            (registers(&name.to_lowercase(), ty, fragments(0)[index].len()), bits(ty).max(32));
         body += &declaration;
         for (position, register) in list.iter().enumerate() {
             let address = format!("[%d0+{}]", 4 * WORDS * index + position * size / 8);
@@ -72,7 +82,9 @@ fn check_fragments(instruction: &str, types: [&str; 5], fragments: impl Fn(usize
         instruction = instruction.replace(name, &format!("{{{}}}", list.join(", ")));
     }
     let memory = |has_result: bool| -> Vec<u32> {
-        let padded = |(index, words): (usize, Vec<u32>)| (0..WORDS).map(move |i| words.get(i).copied().filter(|_| has_result || index > 0).unwrap_or(0));
+        let padded = |(index, words): (usize, Vec<u32>)| {
+            (0..WORDS).map(move |i| words.get(i).copied().filter(|_| has_result || index > 0).unwrap_or(0))
+        };
         (0..32).flat_map(|lane| fragments(lane).into_iter().enumerate().flat_map(padded)).collect()
     };
     assert_eq!(run(&format!("{body} {instruction} {stores}"), 32, &memory(false)), memory(true), "{instruction}");
@@ -81,7 +93,8 @@ fn check_fragments(instruction: &str, types: [&str; 5], fragments: impl Fn(usize
 /// A lane's share of A, of the transpose of B, or with `run` 2 of C: `run` neighbours, then the same 8 rows lower.
 fn share(ty: &str, matrix: &Matrix, lane: usize, run: usize) -> Vec<u32> {
     let (group, thread, row_tiles) = (lane / 4, lane % 4, matrix.len() / 8);
-    let element = |i: usize| matrix[group + 8 * (i / run % row_tiles)][thread * run + i % run + 4 * run * (i / run / row_tiles)];
+    let element =
+        |i: usize| matrix[group + 8 * (i / run % row_tiles)][thread * run + i % run + 4 * run * (i / run / row_tiles)];
     pack(ty, (0..matrix.len() * matrix[0].len() / 32).map(element))
 }
 
@@ -106,7 +119,13 @@ fn dense_products() {
         let (shape, types @ [td, ta, tb, tc]) = parse(form);
         let ([a, b, c, d], run) = (problem(seed, shape, types, |_| {}), (32 / bits(ta)).max(1));
         check_fragments(&format!("mma.sync.aligned.row.col.{form} D, A, B, C;"), [td, ta, tb, tc, "b32"], |lane| {
-            [share(td, &d, lane, 2), share(ta, &a, lane, run), share(tb, &transpose(&b), lane, run), share(tc, &c, lane, 2), vec![]]
+            [
+                share(td, &d, lane, 2),
+                share(ta, &a, lane, run),
+                share(tb, &transpose(&b), lane, run),
+                share(tc, &c, lane, 2),
+                vec![],
+            ]
         });
     }
 }
@@ -115,7 +134,9 @@ fn dense_products() {
 fn saturation_stops_at_the_largest_integer() {
     for (modifier, expected) in [(".satfinite", i32::MAX as u32), ("", i32::MAX as u32 + 11)] {
         let instruction = format!("mma.sync.aligned.m8n8k16.row.col{modifier}.s32.s8.s8.s32 D, A, B, C;");
-        check_fragments(&instruction, ["b32"; 5], |_| [vec![expected; 2], vec![0x0101_0101], vec![0x0101_0101], vec![i32::MAX as u32 - 5; 2], vec![]]);
+        check_fragments(&instruction, ["b32"; 5], |_| {
+            [vec![expected; 2], vec![0x0101_0101], vec![0x0101_0101], vec![i32::MAX as u32 - 5; 2], vec![]]
+        });
     }
 }
 
@@ -138,24 +159,39 @@ fn sparse_products() {
             _ => (4.max(32 / bits(ta)), &[0b0100, 0b1000, 0b1001, 0b1100, 0b1101, 0b1110]),
         };
         let code = |row: usize, index: usize| choices[(row * 7 + index * 5 + row / 8 + index / 4) % choices.len()];
-        let is_kept = |row, column: usize| [0, 2].iter().any(|shift| code(row, column / chunk) >> shift & 3 == column % chunk * 4 / chunk);
-        let thin = |a: &mut Matrix| (0..16).for_each(|row| (0..shape[2]).for_each(|column| a[row][column] *= i32::from(is_kept(row, column))));
+        let is_kept = |row, column: usize| {
+            [0, 2].iter().any(|shift| code(row, column / chunk) >> shift & 3 == column % chunk * 4 / chunk)
+        };
+        let thin = |a: &mut Matrix| {
+            (0..16).for_each(|row| (0..shape[2]).for_each(|column| a[row][column] *= i32::from(is_kept(row, column))))
+        };
         let ([a, b, c, d], run) = (problem(seed, shape, types, thin), 32 / bits(ta));
-        let stored: Matrix = (0..16).map(|row| (0..shape[2]).filter(|&column| is_kept(row, column)).map(|column| a[row][column]).collect()).collect();
+        let stored: Matrix = (0..16)
+            .map(|row| (0..shape[2]).filter(|&column| is_kept(row, column)).map(|column| a[row][column]).collect())
+            .collect();
         let (per_tile, chunks) = (8 * run / chunk, shape[2] / chunk);
         let instruction = format!("mma.sp::ordered_metadata.sync.aligned.row.col.{form} D, A, B, C, E, {selector};");
         check_fragments(&instruction, [td, ta, tb, tc, "b32"], |lane| {
-            let codes = (0..2 * chunks).map(|i| code(lane / 4 + 8 * (i / per_tile % 2), i / per_tile / 2 * per_tile + i % per_tile) as i32);
+            let codes = (0..2 * chunks)
+                .map(|i| code(lane / 4 + 8 * (i / per_tile % 2), i / per_tile / 2 * per_tile + i % per_tile) as i32);
             let words = pack("u4", codes);
             let metadata = if lane % 4 / words.len() == selector { words[lane % words.len()] } else { 0 };
-            [share(td, &d, lane, 2), share(ta, &stored, lane, run), share(tb, &transpose(&b), lane, run), share(tc, &c, lane, 2), vec![metadata]]
+            [
+                share(td, &d, lane, 2),
+                share(ta, &stored, lane, run),
+                share(tb, &transpose(&b), lane, run),
+                share(tc, &c, lane, 2),
+                vec![metadata],
+            ]
         });
     }
 }
 
 #[test]
 fn four_products_of_eight_lanes() {
-    for (layouts, td, tc) in [("row.col", "f32", "f32"), ("col.row", "f16", "f16"), ("row.row", "f32", "f16"), ("col.col", "f32", "f32")] {
+    for (layouts, td, tc) in
+        [("row.col", "f32", "f32"), ("col.row", "f16", "f16"), ("row.row", "f32", "f16"), ("col.col", "f32", "f32")]
+    {
         let instruction = format!("mma.sync.aligned.m8n8k4.{layouts}.{td}.f16.f16.{tc} D, A, B, C;");
         check_fragments(&instruction, [td, "f16", "f16", tc, "b32"], |lane| {
             let [a, b, c, d] = problem(lane / 4 % 4, [8, 8, 4], [td, "f16", "f16", tc], |_| {});
@@ -186,14 +222,19 @@ fn wmma_multiplies_what_it_loads() {
         for (index, (name, ty)) in [("a", ta), ("b", tb), ("c", tc), ("d", td)].into_iter().enumerate() {
             let lines = if by_rows[index] { matrices[index].clone() } else { transpose(&matrices[index]) };
             let (padding, elements) = (if flips { 256 / bits(ty) } else { 0 }, lines.len() * lines[0].len());
-            let (declaration, list) = registers(name, ty, if ty == "f16" && index < 2 { 8 } else { elements * bits(ty) / 1024 });
+            let (declaration, list) =
+                registers(name, ty, if ty == "f16" && index < 2 { 8 } else { elements * bits(ty) / 1024 });
             lists.push(format!("{{{}}}", list.join(", ")));
-            let (form_of_move, address) = (format!("sync.aligned.{}.{shape_name}.global.{ty}", layouts[index]), format!("[%data+{}]", 4 * data.len()));
+            let (form_of_move, address) = (
+                format!("sync.aligned.{}.{shape_name}.global.{ty}", layouts[index]),
+                format!("[%data+{}]", 4 * data.len()),
+            );
             let stride = if flips { format!(", {}", lines[0].len() + padding) } else { String::new() };
             body += &match &lists[..] {
                 [a, b, c, d] => {
                     let form = form.replacen(".f16.f16.f", ".f", usize::from(ta == "f16"));
-                    let product = format!("wmma.mma.sync.aligned.{}.{}.{form} {d}, {a}, {b}, {c};", layouts[0], layouts[1]);
+                    let product =
+                        format!("wmma.mma.sync.aligned.{}.{}.{form} {d}, {a}, {b}, {c};", layouts[0], layouts[1]);
                     format!("{declaration} {product} wmma.store.d.{form_of_move} {address}, {d}{stride};")
                 }
                 _ => format!("{declaration} wmma.load.{name}.{form_of_move} {}, {address}{stride};", lists[index]),
@@ -221,10 +262,15 @@ fn tiles_move_plain_and_transposed() {
             let (row, column) = if modifier.is_empty() { (major, minor) } else { (minor, major) };
             8 * (31 - (8 * tile + row)) + column
         };
-        let (fragments, form) = (pack("u16", (0..256).map(element)), format!("sync.aligned.m8n8.x4{modifier}.shared.b16"));
-        let load = format!("{rows} st.shared.v4.u32 [%r8], {list}; bar.warp.sync -1; ldmatrix.{form} {list}, [%r9+496]; {finish}");
+        let (fragments, form) =
+            (pack("u16", (0..256).map(element)), format!("sync.aligned.m8n8.x4{modifier}.shared.b16"));
+        let load = format!(
+            "{rows} st.shared.v4.u32 [%r8], {list}; bar.warp.sync -1; ldmatrix.{form} {list}, [%r9+496]; {finish}"
+        );
         assert_eq!(run(&load, 32, &memory), fragments);
-        let store = format!("{rows} stmatrix.{form} [%r9+496], {list}; bar.warp.sync -1; ld.shared.v4.u32 {list}, [%r8]; {finish}");
+        let store = format!(
+            "{rows} stmatrix.{form} [%r9+496], {list}; bar.warp.sync -1; ld.shared.v4.u32 {list}, [%r8]; {finish}"
+        );
         assert_eq!(run(&store, 32, &fragments), memory);
     }
     let transposing = "ld.u32 %r0, [%mine]; movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r0; st.u32 [%mine], %r0;";

@@ -5,7 +5,9 @@ use ptx_jit::{ErrorKind, Module};
 
 #[test]
 fn an_unknown_instruction_affects_only_the_kernels_that_reach_it() {
-    let text = format!("{HEADER}.func odd() {{\n\tfrobnicate.b32 \t%r1, 2;\n}}\n.entry test() {{ call odd; }}\n.entry fine() {{ ret; }}");
+    let text = format!(
+        "{HEADER}.func odd() {{\n\tfrobnicate.b32 \t%r1, 2;\n}}\n.entry test() {{ call odd; }}\n.entry fine() {{ ret; }}"
+    );
     let error = refusal(&text);
     assert_eq!(error.kind, ErrorKind::InvalidPtx);
     assert!(error.message.starts_with("kernel test: PTX line 5, `frobnicate.b32 %r1, 2`: "), "{error}");

@@ -11,21 +11,34 @@ fn run(texture: Texture, extents: &[[u32; 3]], texels: &[u32], body: &str) -> Re
     let mut machine = Machine::new();
     let mut address = machine.address() + 4 * TEXELS as u64;
     let level = |&[width, height, depth]: &[u32; 3]| {
-        let level = TextureLevel { address, pitch: width * texture.format.bytes() * u32::from(texture.channels), width, height, depth };
+        let level = TextureLevel {
+            address,
+            pitch: width * texture.format.bytes() * u32::from(texture.channels),
+            width,
+            height,
+            depth,
+        };
         address += u64::from(level.pitch * height * depth);
         level
     };
     let description = texture.describe(&extents.iter().map(level).collect::<Vec<_>>());
     let mut data = [&[0; TEXELS], texels].concat();
     bytemuck::cast_slice_mut(&mut data[8..])[..description.len()].copy_from_slice(&description);
-    let body = format!("add.u64 %d0, %data, 32; mov.b128 {{%r0, %r1, %r2, %r3}}, {{0, 0}}; {body}; st.v4.u32 [%data], {{%r0, %r1, %r2, %r3}};");
+    let body = format!(
+        "add.u64 %d0, %data, 32; mov.b128 {{%r0, %r1, %r2, %r3}}, {{0, 0}}; {body}; st.v4.u32 [%data], {{%r0, %r1, %r2, %r3}};"
+    );
     machine.run(&[module("", &body)], 1, &data)
 }
 
 /// Fetches from a texture whose texel `i` holds `10 * (i + 1)`.
 fn fetch(texture: Texture, extents: &[[u32; 3]], form: &str, operands: &str) -> [f32; 4] {
     let texels: Vec<_> = (1..=64).map(|index| (10.0 * index as f32).to_bits()).collect();
-    let data = run(Texture { format: F32, channels: 1, ..texture }, extents, &texels, &format!("{form} {{%r0, %r1, %r2, %r3}}, {operands}"));
+    let data = run(
+        Texture { format: F32, channels: 1, ..texture },
+        extents,
+        &texels,
+        &format!("{form} {{%r0, %r1, %r2, %r3}}, {operands}"),
+    );
     bytemuck::cast::<[u32; 4], _>(data.unwrap()[..4].try_into().unwrap())
 }
 
@@ -42,8 +55,15 @@ fn address_modes_and_filters() {
         (Border, true, [-6.0, 2.0, -6.0]),
     ];
     for (address_x, linear_filter, expected) in cases {
-        let texture = Texture { address_x, linear_filter, normalized_coordinates: true, border_color: [-6.0; 4], ..Texture::default() };
-        let found = ["-0.3125", "0.0", "1.3125"].map(|x| fetch(texture, &[[4, 1, 1]], "tex.1d.v4.f32.f32", &format!("[%d0, {{{x}}}]"))[0]);
+        let texture = Texture {
+            address_x,
+            linear_filter,
+            normalized_coordinates: true,
+            border_color: [-6.0; 4],
+            ..Texture::default()
+        };
+        let found = ["-0.3125", "0.0", "1.3125"]
+            .map(|x| fetch(texture, &[[4, 1, 1]], "tex.1d.v4.f32.f32", &format!("[%d0, {{{x}}}]"))[0]);
         assert_eq!(found, expected, "{address_x:?}, linear: {linear_filter}");
     }
 }
@@ -68,7 +88,11 @@ fn geometries_pick_the_right_texels() {
         (cube, [2, 2, 12], "acube.v4.f32.f32", "{1, 1.0, -1.0, -2.0}]", 470.0),
     ];
     for (texture, extent, form, operands, expected) in cases {
-        assert_eq!(fetch(texture, &[extent], &format!("tex.{form}"), &format!("[%d0, {operands}"))[0], expected, "{form} {operands}");
+        assert_eq!(
+            fetch(texture, &[extent], &format!("tex.{form}"), &format!("[%d0, {operands}"))[0],
+            expected,
+            "{form} {operands}"
+        );
     }
     assert_eq!(fetch(nearest, &[[4, 3, 1]], "tld4.r.2d.v4.f32.f32", "[%d0, {2.0, 1.0}]"), [60.0, 70.0, 30.0, 20.0]);
 }
@@ -78,9 +102,17 @@ fn mipmap_levels_are_chosen_and_blended() {
     let nearest = Texture { normalized_coordinates: true, max_level: 2.0, ..Texture::default() };
     let linear = Texture { linear_level_filter: true, ..nearest };
     let at = |texture, mode, operands| {
-        fetch(texture, &[[4, 1, 1], [2, 1, 1], [1, 1, 1]], &format!("tex.{mode}.1d.v4.f32.f32"), &format!("[%d0, {{0.625}}], {operands}"))[0]
+        fetch(
+            texture,
+            &[[4, 1, 1], [2, 1, 1], [1, 1, 1]],
+            &format!("tex.{mode}.1d.v4.f32.f32"),
+            &format!("[%d0, {{0.625}}], {operands}"),
+        )[0]
     };
-    assert_eq!([at(nearest, "level", "0.25"), at(nearest, "level", "0.75"), at(nearest, "level", "9.0")], [30.0, 60.0, 70.0]);
+    assert_eq!(
+        [at(nearest, "level", "0.25"), at(nearest, "level", "0.75"), at(nearest, "level", "9.0")],
+        [30.0, 60.0, 70.0]
+    );
     assert_eq!([at(linear, "level", "0.5"), at(linear, "grad", "{0.5}, {0.1}")], [45.0, 60.0]);
     assert_eq!(at(Texture { level_bias: 1.0, ..nearest }, "level", "0.0"), 60.0);
 }
@@ -99,7 +131,8 @@ fn formats_are_extended_or_normalized() {
     ];
     for (format, channels, normalized_values, expected) in cases {
         let texture = Texture { format, channels, normalized_values, ..Texture::default() };
-        let data = run(texture, &[[1; 3]], &[0xc080_ff00, 0x3c00], "tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [%d0, {0}]");
+        let data =
+            run(texture, &[[1; 3]], &[0xc080_ff00, 0x3c00], "tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [%d0, {0}]");
         assert_eq!(data.unwrap()[..4], expected, "{format:?}");
     }
 }
@@ -113,7 +146,10 @@ fn surfaces_trap_clamp_or_give_zero() {
     assert_eq!(surface(loads).unwrap()[..4], [6, 6, 0, 2]);
     let stores = "sust.b.2d.v2.b32.trap [%d0, {0, 1}], {30, 40}; sust.b.1d.b32.zero [%d0, {-4}], 9; sured.b.add.1d.u32.clamp [%d0, {64}], 18";
     assert_eq!(surface(stores).unwrap()[TEXELS..], [1, 20, 30, 40, 5, 6, 7, 8]);
-    assert!(matches!(surface("suld.b.2d.b32.trap %r0, [%d0, {0, 2}]").unwrap_err().kind, FaultKind::IllegalAddress { .. }));
+    assert!(matches!(
+        surface("suld.b.2d.b32.trap %r0, [%d0, {0, 2}]").unwrap_err().kind,
+        FaultKind::IllegalAddress { .. }
+    ));
     let no_object = surface("tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [%d0+512, {0}]");
     assert!(matches!(no_object.unwrap_err().kind, FaultKind::IllegalInstruction(_)));
 }

@@ -10,7 +10,9 @@ fn each_lane(value: impl Fn(u32) -> u32) -> Vec<u32> {
 /// Runs each line's instructions on operands that the compiler cannot fold: `%r1` to `%r3`, and the first two in `%d1`.
 fn check_table(rows: &[(&str, [u32; 3], u32)]) {
     for &(instructions, [a, b, c], expected) in rows {
-        let body = format!("ld.global.v4.u32 {{%r0, %r1, %r2, %r3}}, [%data]; mov.b64 %d1, {{%r1, %r2}}; {instructions}; st.global.u32 [%data], %r0;");
+        let body = format!(
+            "ld.global.v4.u32 {{%r0, %r1, %r2, %r3}}, [%data]; mov.b64 %d1, {{%r1, %r2}}; {instructions}; st.global.u32 [%data], %r0;"
+        );
         assert_eq!(run(&body, 1, &[0, a, b, c])[0], expected, "{instructions} of {a:#x}, {b:#x}, {c:#x}");
     }
 }
@@ -29,8 +31,12 @@ fn directives_are_accepted_and_obeyed() {
 
 #[test]
 fn the_alignment_after_ptr_is_not_the_parameters() {
-    let parameters = ".param .u8 a, .param .u64 .ptr .align 1 b, .param .u32 .ptr.global.align 64 c, .param .align 16 .b8 d[3]";
-    let kernel = Module::new(vec![format!("{HEADER}.entry test({parameters}) .maxntid 8, 4 {{}}")]).unwrap().kernel("test").unwrap();
+    let parameters =
+        ".param .u8 a, .param .u64 .ptr .align 1 b, .param .u32 .ptr.global.align 64 c, .param .align 16 .b8 d[3]";
+    let kernel = Module::new(vec![format!("{HEADER}.entry test({parameters}) .maxntid 8, 4 {{}}")])
+        .unwrap()
+        .kernel("test")
+        .unwrap();
     let offsets: Vec<_> = kernel.info().parameters.iter().map(|parameter| parameter.offset).collect();
     assert_eq!((offsets, kernel.info().parameter_bytes, kernel.info().max_threads), (vec![0, 8, 16, 32], 35, Some(32)));
 }
@@ -75,6 +81,7 @@ fn a_shared_address_wraps_in_32_bits() {
 
 #[test]
 fn unusual_loads_and_aligned_parameters() {
+    assert_eq!(run("ld.b64 {%r0, %r1}, [%data]; st.b64 [%data], {%r1, %r0};", 1, &[1, 2, 3, 4]), [2, 1, 3, 4]);
     let swap = ".func (.param .align 16 .b8 out[16]) swap(.param .b32 pad, .param .align 16 .b8 in[16]) {
             .reg .b64 at, a, b; mov.b64 at, in; cvta.local.u64 at, at; ld.v2.b64 {a, b}, [at]; st.param.v2.b64 [out], {b, a};
         }";
@@ -89,7 +96,9 @@ fn unusual_loads_and_aligned_parameters() {
 fn shuffles_use_five_bits_of_the_lane() {
     let shuffle = |mode_and_operands: &str| {
         let (mode, operands) = mode_and_operands.split_once(' ').unwrap();
-        let body = format!("shfl.sync.{mode}.b32 %r0|%p0, %id, {operands}, -1; @%p0 add.u32 %r0, %r0, 100; st.u32 [%mine], %r0;");
+        let body = format!(
+            "shfl.sync.{mode}.b32 %r0|%p0, %id, {operands}, -1; @%p0 add.u32 %r0, %r0, 100; st.u32 [%mine], %r0;"
+        );
         run(&body, 32, &[0; 32])
     };
     assert_eq!(shuffle("idx 37, 31"), [105; 32]);
@@ -127,7 +136,10 @@ fn bit_fields_and_shifts_at_their_ends() {
 
 #[test]
 fn each_thread_has_its_own_carry() {
-    check_table(&[("mad.hi.u32 %r0, %r1, %r2, %r3", [!0, 3, 10], 12), ("mad.hi.s32 %r0, %r1, %r2, %r3", [!0, 3, 10], 9)]);
+    check_table(&[
+        ("mad.hi.u32 %r0, %r1, %r2, %r3", [!0, 3, 10], 12),
+        ("mad.hi.s32 %r0, %r1, %r2, %r3", [!0, 3, 10], 9),
+    ]);
     let body = "mul.lo.u32 %r1, %id, 0x9e3779b9; mad.lo.cc.u32 %r2, %r1, 0xdeadbeef, 0x90000000;
         setp.lt.u32 %p0, %id, 40; @%p0 bra later; trap; later: @!%p0 add.cc.u32 %r2, %r2, 0;
         madc.hi.u32 %r0, %r1, 0xdeadbeef, 1; st.u32 [%mine], %r0;";
@@ -151,7 +163,8 @@ fn rounding_and_flushing_belong_to_each_instruction() {
         ("div.rm.f32 %r0, %r1, 3.0", 0x3eaa_aaaa),
         ("div.rn.f32 %r0, %r1, 3.0", 0x3eaa_aaab),
     ];
-    let steps = instructions.iter().enumerate().map(|(index, (text, _))| format!("{text}; st.u32 [%data+4*{index}], %r0;"));
+    let steps =
+        instructions.iter().enumerate().map(|(index, (text, _))| format!("{text}; st.u32 [%data+4*{index}], %r0;"));
     let mut data = [0; 12];
     data[..2].copy_from_slice(&[0x3f80_0000, 8]);
     let body = format!("ld.v2.u32 {{%r1, %r2}}, [%data]; {}", steps.collect::<String>());

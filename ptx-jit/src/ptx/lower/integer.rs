@@ -26,11 +26,15 @@ fn accumulate<'a>(cx: &mut Lowerer<'a>, op: IntOp, ty: Ty, a: Val<'a>, b: Val<'a
     if ty == S32 && !takes_carry && !gives_carry && cx.flag("sat") {
         return cx.result(ty, saturating(op, a, b));
     }
+    // A subtraction adds the complement, so its carry is set when it does not borrow. The ISA's text hides this, but
+    // nvcc's own 128-bit division relies on it by following `subc.cc` with `addc`.
+    let as_flag = |wrapped: Val<'a>| if op == IntOp::Add { wrapped } else { !wrapped };
     let wraps = |from: Val<'a>, to| from.is(if op == IntOp::Add { Cond::GtU } else { Cond::LtU }, to);
     let partial = a.int(op, b);
-    let result = if takes_carry { partial.int(op, cx.ir.get(cx.carry).count(a.ty())) } else { partial };
+    let result = if takes_carry { partial.int(op, as_flag(cx.ir.get(cx.carry)).count(a.ty())) } else { partial };
     if gives_carry {
-        cx.assign(cx.carry, if takes_carry { wraps(a, partial) | wraps(partial, result) } else { wraps(a, partial) });
+        let wrapped = if takes_carry { wraps(a, partial) | wraps(partial, result) } else { wraps(a, partial) };
+        cx.assign(cx.carry, as_flag(wrapped));
     }
     cx.result(ty, result)
 }

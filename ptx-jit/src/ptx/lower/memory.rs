@@ -165,8 +165,14 @@ fn transfer(cx: &mut Lowerer, data_index: usize) -> Result<Transfer> {
     let data = cx.operand(data_index)?;
     if ty == B128 {
         (ty, count) = (B64, count * 2);
-    } else if count == 1 && cx.element_count(data)? > 1 {
-        count = cx.element_count(data)?;
+    } else if let (1, Operand::Vector(parts)) = (count, data) {
+        // Without `.v2`, a list holds either the parts of one value or whole values.
+        count = parts.len();
+        let first = parts.first().map(|part| cx.register(part)).transpose()?.flatten();
+        ty = first
+            .map(|register| register.ty)
+            .filter(|part| count > 1 && *part != Pred && part.bits() as usize * count == ty.bits() as usize)
+            .unwrap_or(ty);
     }
     if !count.is_power_of_two() || count > 8 || ty.bytes() * count as u32 > 32 {
         return Err(invalid("the vector's length is not supported"));
