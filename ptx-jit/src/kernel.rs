@@ -1,7 +1,12 @@
 //! A lowered kernel, and the programs compiled from it.
 
+use crate::error::panic_text;
 use crate::interpreter::Script;
-use crate::{Error, ir};
+use crate::jit::{self, Loaded, Target, Variant};
+use crate::runtime::DefaultFloatMode;
+use crate::{Error, ErrorKind, ir};
+use parking_lot::Mutex;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// Where one argument lies in a launch's parameter buffer.
@@ -53,14 +58,19 @@ pub struct Options {
     pub largest_buffer: u64,
 }
 
+/// After this many programs, further block sizes share general ones.
+const EXACT_VARIANTS: usize = 8;
+
 pub struct Kernel {
-    info: KernelInfo,
+    info: Arc<KernelInfo>,
     code: Arc<ir::Code>,
+    /// With the variant of each that is compiled.
+    programs: Mutex<Vec<(Option<Variant>, Arc<Program>)>>,
 }
 
 impl Kernel {
     pub(crate) fn new(info: KernelInfo, code: ir::Code) -> Self {
-        Self { info, code: Arc::new(code) }
+        Self { info: Arc::new(info), code: Arc::new(code), programs: Mutex::default() }
     }
 
     pub fn info(&self) -> &KernelInfo {
@@ -72,23 +82,50 @@ impl Kernel {
     }
 
     /// Compiles on first use, and is cheap after that: call it for every launch.
-    pub fn prepare(&self, _options: &Options) -> Result<Arc<Program>, Error> {
-        for function in self.code.functions.values() {
-            ir::verify(function).map_err(|reason| Error::new(crate::ErrorKind::Internal, reason))?;
+    pub fn prepare(&self, options: &Options) -> Result<Arc<Program>, Error> {
+        let target = Target::detect(options.engine == Engine::Avx2).filter(|_| options.engine != Engine::Interpreter);
+        let variant = |exact| target.map(|target| Variant::new(target, options.block, options.largest_buffer, exact));
+        let mut programs = self.programs.lock();
+        let find = |variant| programs.iter().find(|(own, _)| *own == variant).map(|(_, program)| program.clone());
+        let wanted = variant(programs.len() < EXACT_VARIANTS);
+        if let Some(program) = find(variant(true)).or_else(|| find(wanted)) {
+            return Ok(program);
         }
-        Ok(Arc::new(Program {
-            info: self.info.clone(),
-            polls: self.code.polls(),
-            script: Script::new(self.code.clone()),
-        }))
+        let program = std::panic::catch_unwind(AssertUnwindSafe(|| self.build(wanted))).unwrap_or_else(|panic| {
+            Err(Error::new(
+                ErrorKind::Internal,
+                format!("cannot compile kernel {}: {}", self.info.name, panic_text(&panic)),
+            ))
+        })?;
+        let program = Arc::new(program);
+        programs.push((wanted, program.clone()));
+        Ok(program)
+    }
+
+    fn build(&self, variant: Option<Variant>) -> Result<Program, Error> {
+        let _mode = DefaultFloatMode::enter();
+        for function in self.code.functions.values().filter(|_| cfg!(debug_assertions)) {
+            ir::verify(function).map_err(|reason| Error::new(ErrorKind::Internal, reason))?;
+        }
+        let body = match variant {
+            Some(variant) => Body::Compiled(Loaded::new(jit::compile(&self.code, &self.info, variant)?)?),
+            None => Body::Interpreted(Script::new(self.code.clone())),
+        };
+        Ok(Program { info: self.info.clone(), polls: self.code.polls(), symbol_count: self.code.symbol_count(), body })
     }
 }
 
 /// A kernel ready to run with the [`Options`] that it was prepared for.
 pub struct Program {
-    info: KernelInfo,
+    info: Arc<KernelInfo>,
     polls: bool,
-    script: Script,
+    pub(crate) symbol_count: usize,
+    body: Body,
+}
+
+enum Body {
+    Compiled(Loaded),
+    Interpreted(Script),
 }
 
 impl Program {
@@ -101,15 +138,26 @@ impl Program {
         self.polls
     }
 
+    pub(crate) fn is_compiled(&self) -> bool {
+        matches!(self.body, Body::Compiled(_))
+    }
+
     pub(crate) fn script(&self) -> &Script {
-        &self.script
+        let Body::Interpreted(script) = &self.body else { unreachable!("the program is compiled") };
+        script
     }
 
-    pub(crate) fn symbol_count(&self) -> usize {
-        0
+    #[inline]
+    pub(crate) fn loaded(&self) -> &Loaded {
+        let Body::Compiled(loaded) = &self.body else { unreachable!("the program is interpreted") };
+        loaded
     }
 
-    pub(crate) fn accepts(&self, _block: [u32; 3]) -> bool {
-        true
+    pub(crate) fn extra_local_bytes(&self) -> u32 {
+        if self.is_compiled() { self.loaded().compiled.extra_local_bytes } else { 0 }
+    }
+
+    pub(crate) fn accepts(&self, block: [u32; 3]) -> bool {
+        !self.is_compiled() || self.loaded().compiled.variant.accepts(block)
     }
 }

@@ -3,14 +3,19 @@
 //! [`Module`] indexes the text, [`Module::kernel`] lowers one [`Kernel`], [`Kernel::prepare`] compiles it into a
 //! [`Program`], and a [`BlockRunner`] runs blocks of a [`Launch`] of that program.
 
+mod alloc;
 mod error;
 mod helper;
 mod interpreter;
 pub mod ir;
+mod jit;
 mod kernel;
+mod passes;
 mod ptx;
 mod runtime;
 mod texture;
+mod warp;
+mod x64;
 
 pub use error::{Error, ErrorKind};
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};

@@ -71,8 +71,11 @@ pub struct Interpreter {
     threads: Vec<Thread>,
 }
 
-impl Interpreter {
-    pub fn start(&mut self, launch: &Launch, context: &Context) {
+/// Turns of a loop that polls, with the same lanes, before they yield.
+const POLL_BUDGET: u32 = 16;
+
+impl Executor for Interpreter {
+    fn start(&mut self, launch: &Launch, context: &mut Context) {
         let frame_size = launch.program.script().plans[Code::KERNEL].frame_size;
         self.threads.resize_with(context.warps() * WARP_SIZE, Thread::default);
         for thread in &mut self.threads[..context.threads()] {
@@ -83,12 +86,7 @@ impl Interpreter {
             thread.awaits_results = false;
         }
     }
-}
 
-/// Turns of a loop that polls, with the same lanes, before they yield.
-const POLL_BUDGET: u32 = 16;
-
-impl Executor for Interpreter {
     fn run(
         &mut self,
         launch: &Launch,

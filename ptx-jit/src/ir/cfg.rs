@@ -68,6 +68,13 @@ impl Cfg {
         (self.dominance[a].0..self.dominance[a].1).contains(&self.dominance[b].0)
     }
 
+    /// The reachable blocks in a preorder of the true dominator tree.
+    pub fn dominator_order(&self) -> Vec<Block> {
+        let mut order = self.order.clone();
+        order.sort_unstable_by_key(|&block| self.dominance[block].0);
+        order
+    }
+
     pub fn is_header(&self, block: Block) -> bool {
         self.header[block] == Some(block)
     }

@@ -131,6 +131,12 @@ pub struct Code {
 impl Code {
     pub const KERNEL: FuncId = FuncId(0);
 
+    /// How many of the module's variables must have addresses.
+    pub fn symbol_count(&self) -> usize {
+        let insts = self.functions.values().flat_map(|function| function.insts.values());
+        insts.map(|inst| if let Op::Symbol(index) = inst.op { index as usize + 1 } else { 0 }).max().unwrap_or(0)
+    }
+
     pub fn polls(&self) -> bool {
         self.functions.values().any(|function| function.insts.values().any(|inst| inst.op.effect() == Effect::Polls))
     }

@@ -34,7 +34,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     Const(u64),
     /// Any value: what a variable holds before it is set.
@@ -102,7 +102,7 @@ pub enum Op {
     Yield(Yield),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Yield {
     /// In a loop that may wait for someone else: parks once it has gone round a few times with the same lanes.
     Poll,
@@ -114,7 +114,7 @@ pub enum Yield {
 pub const SHARED_START: u32 = 1024;
 
 /// `B32`, except for the bases. An axis is 0 for x, 1 for y and 2 for z.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Special {
     ThreadId(u8),
     BlockSize(u8),
@@ -165,7 +165,7 @@ pub enum IntOp {
     MaxU,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cond {
     Eq,
     Ne,
@@ -179,7 +179,7 @@ pub enum Cond {
     GeU,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FloatOp {
     Add,
     Sub,
@@ -199,7 +199,7 @@ pub enum FloatOp {
 }
 
 /// The outcomes for which a comparison is true, as a set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FloatCond(pub u8);
 
 impl FloatCond {
@@ -209,7 +209,7 @@ impl FloatCond {
     pub const UNORDERED: u8 = 8;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Conversion {
     SignedToFloat,
     UnsignedToFloat,
@@ -348,6 +348,13 @@ pub enum Effect {
 }
 
 impl Op {
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Self::Load(access) | Self::Store(access) | Self::Atomic(_, access) | Self::Check(access) => Some(access),
+            _ => None,
+        }
+    }
+
     pub fn effect(self) -> Effect {
         match self {
             Self::Load(Access { order: Order::Ordered, .. }) | Self::Atomic(..) => Effect::Polls,
@@ -391,6 +398,12 @@ impl Cond {
     pub fn swapped(self) -> Self {
         use Cond::*;
         [Eq, Ne, GtS, GeS, LtS, LeS, GtU, GeU, LtU, LeU][self as usize]
+    }
+
+    /// The same comparison of signed numbers.
+    pub fn signed(self) -> Self {
+        use Cond::*;
+        [Eq, Ne, LtS, LeS, GtS, GeS, LtS, LeS, GtS, GeS][self as usize]
     }
 
     pub fn is_unsigned(self) -> bool {

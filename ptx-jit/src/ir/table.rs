@@ -11,7 +11,7 @@ pub trait Id: Copy {
 macro_rules! id_type {
     ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub u32);
 
         impl $crate::ir::Id for $name {
@@ -74,6 +74,10 @@ impl<K: Id, V> Table<K, V> {
 
     pub fn values_mut(&mut self) -> std::slice::IterMut<'_, V> {
         self.items.iter_mut()
+    }
+
+    pub fn into_values(self) -> Vec<V> {
+        self.items
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (K, &V)> {

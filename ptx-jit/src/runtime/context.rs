@@ -19,6 +19,27 @@ const STACK_GENEROSITY: u32 = 4;
 /// Operands or results of a warp's operation.
 pub type Rows = [Lanes; ROWS];
 
+/// How generated code finds its way back to Rust.
+#[repr(C)]
+pub struct Linkage {
+    pub session: usize,
+    pub service: usize,
+    pub stack: usize,
+    /// The groups in the ring that have not finished.
+    pub running: u32,
+}
+
+/// The operands of a service that are the same for all lanes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ScalarOperands {
+    pub lanes: u32,
+    pub index: u32,
+    pub base: u64,
+}
+
+const _: () = assert!(std::mem::offset_of!(Context, args) % 64 == 0, "vectors should not straddle cache lines");
+
 #[repr(C, align(64))]
 pub struct Context {
     pub block_id: [u32; 3],
@@ -31,7 +52,11 @@ pub struct Context {
     pub environment: [u32; 4],
     pub local_base: u64,
     pub symbols: u64,
-    pub padding: [u64; 6],
+    /// Its own.
+    pub address: u64,
+    pub linkage: Linkage,
+    pub operands: ScalarOperands,
+    padding: [u64; 7],
     /// For each warp, the lanes that exist and have not exited.
     pub live: [u32; MAX_WARPS],
     pub parameters: [u8; MAX_PARAMETER_BYTES],
@@ -89,6 +114,10 @@ impl Pages {
         Ok(())
     }
 
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.0.as_deref_mut().unwrap_or_default()
+    }
+
     /// Null before any were reserved.
     pub fn start(&mut self) -> *mut u8 {
         self.0.as_mut().map_or(std::ptr::null_mut(), |map| map.as_mut_ptr())
@@ -102,7 +131,7 @@ pub struct BlockStorage {
 }
 
 impl BlockStorage {
-    /// Sets the context up for `launch`, with `extra` bytes after it for the engine.
+    /// Sets the context up for `launch`, with `extra` bytes before and after it for the engine.
     pub fn prepare(&mut self, launch: &Launch, extra: usize) -> Result<(), FaultKind> {
         let info = launch.program.info();
         let threads: usize = launch.block.iter().map(|&size| (size as usize).min(MAX_THREADS + 1)).product();
@@ -112,24 +141,24 @@ impl BlockStorage {
             || launch.grid.contains(&0)
             || shared_end > MAX_SHARED_BYTES
             || launch.parameters.len() > MAX_PARAMETER_BYTES
-            || launch.symbols.len() < launch.program.symbol_count()
+            || launch.symbols.len() < launch.program.symbol_count
             || !launch.program.accepts(launch.block)
         {
             return Err(FaultKind::Internal("the launch does not fit its program or the device's limits".into()));
         }
-        let local_size = local_size(info, launch.stack_limit);
+        let local_size = local_size(info, launch.program.extra_local_bytes(), launch.stack_limit);
         self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize)?;
-        self.context.reserve(size_of::<Context>() + extra)?;
+        self.context.reserve(2 * (size_of::<Context>() + extra))?;
         let local_base = self.local.start() as u64;
         let context = self.context();
         if context.block != launch.block {
-            let [x, y, _] = launch.block;
             for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {
-                for (axis, id) in [thread % x, thread / x % y, thread / (x * y)].into_iter().enumerate() {
+                for (axis, id) in thread_id(launch.block, thread).into_iter().enumerate() {
                     context.thread_ids[axis][thread as usize] = id;
                 }
             }
         }
+        context.address = (&raw mut *context).expose_provenance() as u64;
         context.block = launch.block;
         context.grid = launch.grid;
         context.dynamic_shared_bytes = launch.dynamic_shared_bytes;
@@ -143,16 +172,21 @@ impl BlockStorage {
     }
 
     pub fn context(&mut self) -> &mut Context {
-        // SAFETY: the pages are aligned and, once there, large enough; any bytes make a valid `Context`.
-        unsafe { self.context.start().cast::<Context>().as_mut() }.expect("the storage was prepared")
+        // SAFETY: the second half of the pages is aligned and, once there, large enough; any bytes make a valid `Context`.
+        unsafe { self.context.start().add(self.context.bytes().len() / 2).cast::<Context>().as_mut() }
+            .expect("the storage was prepared")
     }
 }
 
+pub fn thread_id([x, y, _]: [u32; 3], thread: u32) -> [u32; 3] {
+    [thread % x, thread / x % y, thread / (x * y)]
+}
+
 /// The local memory of one thread: an odd multiple of 32 bytes, so that threads spread over the cache's sets.
-pub fn local_size(info: &crate::KernelInfo, stack_limit: u32) -> u32 {
+pub fn local_size(info: &crate::KernelInfo, extra: u32, stack_limit: u32) -> u32 {
     const MOST: u32 = 1 << 20;
     let stack = if info.unbounded_stack { stack_limit.max(1024).saturating_mul(STACK_GENEROSITY) } else { 0 };
-    match info.local_bytes.saturating_add(stack).min(MOST) {
+    match info.local_bytes.saturating_add(extra).saturating_add(stack).min(MOST) {
         0 => 0,
         bytes => bytes.next_multiple_of(32) | 32,
     }

@@ -1,6 +1,6 @@
 //! Runs a range of a launch's blocks on one engine.
 
-use super::{BlockStorage, DefaultFloatMode, Fault, Launch, Scheduler};
+use super::{BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Scheduler};
 use crate::interpreter::Interpreter;
 use std::ops::Range;
 
@@ -18,6 +18,7 @@ pub struct BlockRunner {
     storage: BlockStorage,
     scheduler: Scheduler,
     interpreter: Interpreter,
+    jit: crate::jit::Executor,
     parked: bool,
 }
 
@@ -26,31 +27,51 @@ impl BlockRunner {
     /// The caller's floating-point mode is kept.
     pub fn run(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
         let _mode = DefaultFloatMode::enter();
-        let mut started = std::mem::take(&mut self.parked);
+        let Self { storage, scheduler, interpreter, jit, parked } = self;
+        let (started, compiled) = (std::mem::take(parked), launch.program.is_compiled());
         if !started {
-            let prepared = self.storage.prepare(launch, 0);
+            let prepared = if compiled { jit.prepare(launch, storage) } else { storage.prepare(launch, 0) };
             prepared.map_err(|kind| Fault { kind, block: [0; 3], thread: [0; 3], line: 0 })?;
-            self.storage.context().set_block(blocks.start);
-            self.scheduler.reset();
+            storage.context().set_block(blocks.start);
+            scheduler.reset();
         }
-        let context = self.storage.context();
-        while !blocks.is_empty() {
-            if !std::mem::take(&mut started) {
-                (0..context.warps()).for_each(|warp| context.live[warp] = context.lanes(warp));
-                self.interpreter.start(launch, context);
-            }
-            if self.scheduler.run(&mut self.interpreter, launch, context)? == Progress::Parked {
-                self.parked = true;
-                return Ok(Progress::Parked);
-            }
-            blocks.start += 1;
-            context.next_block();
-        }
-        Ok(Progress::Done)
+        let context = storage.context();
+        let progress = if compiled {
+            jit.refresh(launch, context);
+            run_blocks(jit, scheduler, launch, context, blocks, started)?
+        } else {
+            run_blocks(interpreter, scheduler, launch, context, blocks, started)?
+        };
+        *parked = progress == Progress::Parked;
+        Ok(progress)
     }
 
     /// Forgets a parked block.
     pub fn abandon(&mut self) {
         self.parked = false;
     }
+}
+
+fn run_blocks(
+    executor: &mut impl Executor,
+    scheduler: &mut Scheduler,
+    launch: &Launch,
+    context: &mut Context,
+    blocks: &mut Range<u64>,
+    mut started: bool,
+) -> Result<Progress, Fault> {
+    let mut lanes = [0; MAX_WARPS];
+    (0..context.warps()).for_each(|warp| lanes[warp] = context.lanes(warp));
+    while !blocks.is_empty() {
+        if !std::mem::take(&mut started) {
+            context.live = lanes;
+            executor.start(launch, context);
+        }
+        if scheduler.run(executor, launch, context)? == Progress::Parked {
+            return Ok(Progress::Parked);
+        }
+        blocks.start += 1;
+        context.next_block();
+    }
+    Ok(Progress::Done)
 }

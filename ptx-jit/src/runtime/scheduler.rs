@@ -30,6 +30,9 @@ pub struct Stop {
 
 /// An engine, as the scheduler drives it.
 pub trait Executor {
+    /// Puts every thread of the context's block at the kernel's start.
+    fn start(&mut self, launch: &Launch, context: &mut Context);
+
     /// Runs some of the `ready` lanes of `warp` until they wait or exit, and clears exited lanes from
     /// [`Context::live`]. Lanes that waited for results find them in `results`.
     fn run(

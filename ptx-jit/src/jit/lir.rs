@@ -1,0 +1,252 @@
+//! The warp form: code for a whole warp over the control flow that the CPU executes, in virtual registers of the
+//! target's own width.
+//!
+//! A register is defined before its uses in the order of the code, and loops are contiguous. Only the registers that
+//! collect waiting lanes and their values are written again, by instructions that also read them.
+
+use super::site::Site;
+use crate::ir::{Cond, Conversion, Denormals, FloatCond, FloatMode, FloatOp, IntOp, Table, Type, id_type};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+id_type!(Vreg, "r");
+id_type!(Label, "L");
+id_type!(SiteId, "site");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    /// A `B32` is zero-extended in it.
+    Scalar,
+    Vector,
+    /// One bit for each element of a vector. Targets without mask registers use the elements' sign bits.
+    Mask,
+}
+
+/// What a register holds while lanes are parked, which decides how two groups of one warp merge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Meaning {
+    /// The groups must agree on it.
+    Common,
+    /// A bit for each of `count` lanes.
+    Bits { first: u8, count: u8 },
+    /// `size` bytes for each lane.
+    Elements { first: u8, size: u8 },
+    /// Lanes that wait for a later block.
+    Waiting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Anchor {
+    None,
+    Context,
+    /// The frame of the running group of lanes.
+    Frame,
+}
+
+/// An address, to which an instruction's first operand is added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct At(pub Anchor, pub i32);
+
+impl At {
+    pub fn context(offset: usize) -> Self {
+        Self(Anchor::Context, offset as i32)
+    }
+
+    pub fn frame(offset: usize) -> Self {
+        Self(Anchor::Frame, offset as i32)
+    }
+
+    pub fn plus(self, offset: i64) -> Self {
+        Self(self.0, self.1 + offset as i32)
+    }
+}
+
+/// A vector constant. Narrower targets use its start.
+pub type Constant = [u32; 16];
+
+/// Memory that never changes and always holds a register's value, which so needs neither a definition nor a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Home {
+    /// An index in [`Code::constants`].
+    Constant(u32),
+    /// With its size in bytes. A vector register gets it in every element.
+    Element(At, u8),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct VregInfo {
+    pub class: Class,
+    pub meaning: Option<Meaning>,
+    pub home: Option<Home>,
+}
+
+/// A mask operand may be an immediate too, with a bit for each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Reg(Vreg),
+    Imm(i64),
+}
+
+impl From<Vreg> for Operand {
+    fn from(vreg: Vreg) -> Self {
+        Self::Reg(vreg)
+    }
+}
+
+impl Operand {
+    /// As a mask of any width.
+    pub const ALL: Self = Self::Imm(-1);
+    pub const ZERO: Self = Self::Imm(0);
+
+    pub fn reg(self) -> Option<Vreg> {
+        if let Self::Reg(vreg) = self { Some(vreg) } else { None }
+    }
+}
+
+/// Memory that vector instructions address by element: `size` bytes each, zero-extended to at least 4 in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Elements {
+    pub at: At,
+    pub size: u8,
+}
+
+/// How the elements of a vector index memory. Indices are signed, and fill the low half of theirs if they are narrower
+/// than the data, as the data does in the opposite case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Indexing {
+    pub ty: Type,
+    pub scale: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lop {
+    /// Defines its operands, which jumps supply. It is never entered from above.
+    Label(Label),
+    Jump(Label),
+    /// `(a, b)`, forwards, to a label without operands.
+    Branch(Label, Cond, Type),
+    /// Opens or closes code that seldom runs.
+    Cold(bool),
+    /// The group has no lanes left.
+    Finish,
+    /// Saves everything in the frame and returns to the scheduler.
+    Park(SiteId),
+    /// `(a, b)`: the same, but goes straight on to the next warp if the two are equal.
+    Pass(SiteId),
+    /// Runs the site's service.
+    Call(SiteId),
+    /// The same, but slowly, and it keeps all registers.
+    ColdCall(SiteId),
+    /// `(base, index, lanes)`: the pointer for the site's accesses, once those are known to be valid.
+    Check(SiteId),
+    Fence,
+    /// Only keeps its operands alive.
+    Keep,
+    /// Gives any value, in any class.
+    Undef,
+    /// In any class.
+    Copy,
+
+    Int(IntOp, Type),
+    /// `(a, b)`: all ones in a `B32`, or zero.
+    SetIf(Cond, Type),
+    /// `(a, b, if true, if false)`.
+    SelectIf(Cond, Type),
+    /// Of a `B64`, by an immediate.
+    RotateRight,
+    CountOnes,
+    LeadingZeros,
+    TrailingZeros,
+    Sext,
+    Trunc,
+    /// `(pointer)`.
+    Load(Elements),
+    /// `(pointer, value)`.
+    Store(Elements),
+
+    /// From a scalar to every element.
+    Splat(Type),
+    /// From the first element to a scalar.
+    First(Type),
+    /// `(pointer)`, to every element.
+    SplatLoad(Elements),
+    /// `(pointer, mask)`.
+    VectorLoad(Elements),
+    /// `(pointer, value, mask)`.
+    VectorStore(Elements),
+    /// `(pointer, indices, mask)`, of 4 or 8 bytes.
+    Gather(Elements, Indexing),
+    /// `(pointer, indices, value, mask)`.
+    Scatter(Elements, Indexing),
+    /// A shift's amount is an immediate, or a vector of the same type.
+    VectorInt(IntOp, Type),
+    /// By an immediate.
+    VectorRotateRight(Type),
+    VectorLeadingZeros,
+    /// Multiplies the low halves of 64-bit elements, signed or not.
+    MulWide(bool),
+    VectorCompare(Cond, Type),
+    Float(FloatOp, FloatMode, Type),
+    FloatCompare(FloatCond, Denormals, Type),
+    /// `(mask, if true, if false)`.
+    VectorSelect(Type),
+    /// To the first type from the second. Of unequal ones, the narrower fills the low half of its vector.
+    Convert(Conversion, FloatMode, Type, Type),
+    /// From the 32-bit elements of the low half, signed or not.
+    Extend(bool),
+    /// Moves the high half down.
+    HighHalf,
+    /// `(low, high)`: joins two low halves.
+    Concat,
+    /// `(low, high)`: the low words of the 64-bit elements of both.
+    Truncate,
+    /// `(indices, sources...)`: picks 32-bit elements from one vector, or from two where the target can.
+    Permute,
+
+    /// From a scalar's bits, starting at this one.
+    MaskFromBits(u8, Type),
+    MaskToBits(Type),
+    /// `And`, `Or` or `Xor`.
+    MaskInt(IntOp, Type),
+    /// From a mask of 32-bit elements, that of its low or its high half as 64-bit elements.
+    MaskHalf(bool),
+    /// `(low, high)`: the reverse.
+    MaskConcat,
+}
+
+impl Lop {
+    pub fn commutes(self) -> bool {
+        match self {
+            Self::VectorInt(op, _) => op.commutes(),
+            Self::Float(op, ..) => matches!(op, FloatOp::Add | FloatOp::Mul),
+            _ => matches!(self, Self::MulWide(_)),
+        }
+    }
+}
+
+pub type Operands = SmallVec<[Operand; 3]>;
+
+#[derive(Clone, Debug)]
+pub struct Ins {
+    pub op: Lop,
+    pub dst: Option<Vreg>,
+    pub args: Operands,
+}
+
+#[derive(Default)]
+pub struct Code {
+    pub insts: Vec<Ins>,
+    pub vregs: Table<Vreg, VregInfo>,
+    pub label_count: usize,
+    pub constants: Vec<Constant>,
+    pub sites: Table<SiteId, Site>,
+}
+
+impl std::fmt::Display for Code {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.insts.iter().try_for_each(|Ins { op, dst, args }| match dst {
+            Some(dst) => writeln!(out, "    {dst:?} = {op:?} {args:?}"),
+            None => writeln!(out, "    {op:?} {args:?}"),
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! The compiler's pipeline, and the running of what it makes.
+
+mod executor;
+mod groups;
+pub mod lir;
+mod services;
+pub mod site;
+mod variant;
+
+pub use executor::{Executor, Frame, NO_SITE, window_address};
+pub use variant::{Target, Variant};
+
+use crate::alloc::{self, Saved};
+use crate::ir::{self, Annotated, Cfg, Function};
+use crate::passes::{calls, expand, locals, loops, reducible, simplify::simplify, ssa, tidy};
+use crate::warp::flow::Flow;
+use crate::{Error, ErrorKind, KernelInfo, runtime, warp, x64};
+use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
+use serde::{Deserialize, Serialize};
+use site::Site;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Machine code that can lie at any address, and offsets in it.
+#[derive(Serialize, Deserialize)]
+pub struct Image {
+    pub bytes: Vec<u8>,
+    pub entry: usize,
+    /// Where a new group, a finished one and the scheduler resume.
+    pub start: usize,
+    pub finished: usize,
+    pub leave: usize,
+}
+
+/// All that compiling a kernel gives.
+#[derive(Serialize, Deserialize)]
+pub struct Compiled {
+    pub variant: Variant,
+    /// Local memory for calls, beyond the kernel's own count.
+    pub extra_local_bytes: u32,
+    image: Image,
+    sites: Vec<Site>,
+    /// The position in the code of each site that parks.
+    positions: Vec<u32>,
+    saved: Vec<Saved>,
+    parks: bool,
+    frame_size: usize,
+    scratch_size: usize,
+}
+
+/// A compiled kernel in executable memory.
+pub struct Loaded {
+    pub compiled: Compiled,
+    code: ExecutableBuffer,
+    /// No other has had the same.
+    id: u64,
+}
+
+impl Loaded {
+    pub fn new(mut compiled: Compiled) -> Result<Self, Error> {
+        static COUNT: AtomicU64 = AtomicU64::new(1);
+        let bytes = std::mem::take(&mut compiled.image.bytes);
+        let publish = || {
+            let mut buffer = MutableBuffer::new(bytes.len())?;
+            buffer.set_len(bytes.len());
+            buffer.copy_from_slice(&bytes);
+            buffer.make_exec()
+        };
+        let code = publish()
+            .map_err(|error| Error::new(ErrorKind::Internal, format!("cannot map executable memory: {error}")))?;
+        Ok(Self { compiled, code, id: COUNT.fetch_add(1, Ordering::Relaxed) })
+    }
+
+    fn address(&self, offset: usize) -> usize {
+        self.code.as_ptr() as usize + offset
+    }
+}
+
+fn run_pass<T>(function: &mut Function, name: &str, pass: impl FnOnce(&mut Function) -> T) -> T {
+    let start = std::time::Instant::now();
+    let result = pass(function);
+    tracing::trace!(target: "ptx_jit::passes", "{name} took {:?}", start.elapsed());
+    if cfg!(debug_assertions)
+        && let Err(reason) = ir::verify(function)
+    {
+        panic!("after {name}: {reason}");
+    }
+    result
+}
+
+pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<Compiled, Error> {
+    let start = std::time::Instant::now();
+    let (mut function, extra_local_bytes) = calls::flatten(code);
+    let local_size = runtime::local_size(info, extra_local_bytes, 0);
+    let f = &mut function;
+    run_pass(f, "skipping empty blocks", tidy::skip_empty_blocks);
+    run_pass(f, "making loops natural", reducible::make_reducible);
+    run_pass(f, "joining blocks", tidy::tidy_blocks);
+    run_pass(f, "making SSA", |f| ssa::promote(f, &Cfg::new(f), |_| Vec::new()));
+    run_pass(f, "widening accesses", expand::widen_accesses);
+    run_pass(f, "simplifying", |f| simplify(f, &variant));
+    let mut changed =
+        run_pass(f, "laying out locals", |f| locals::lay_out_locals(f, (!info.unbounded_stack).then_some(local_size)));
+    changed |= run_pass(f, "expanding", |f| expand_for_target(f, &variant));
+    if changed {
+        run_pass(f, "simplifying again", |f| simplify(f, &variant));
+    }
+    run_pass(f, "normalizing loops", loops::normalize_loops);
+
+    let cfg = Cfg::new(f);
+    let flow = Flow::new(f, &cfg, &variant);
+    tracing::trace!(target: "ptx_jit::ir", "{}", Annotated(f, |value| format!("{:?}", flow.shapes.of[value])));
+    let mut warp_form = warp::lower(&flow, warp::Limits { info, local_size });
+    tracing::trace!(target: "ptx_jit::passes", "the warp form was ready after {:?}", start.elapsed());
+    let mut allocation = alloc::allocate(&mut warp_form, &variant.target, variant.target.vector_bytes());
+    tracing::trace!(target: "ptx_jit::warp", "{}\n{warp_form}", info.name);
+    tracing::trace!(target: "ptx_jit::passes", "registers were allocated after {:?}", start.elapsed());
+    let image = x64::emit(&mut warp_form, &mut allocation, variant.target)?;
+
+    let count = |wanted: fn(lir::Lop) -> bool| warp_form.insts.iter().filter(|ins| wanted(ins.op)).count();
+    tracing::info!(
+        target: "ptx_jit::compile",
+        kernel = info.name,
+        block = ?variant.block,
+        time = ?start.elapsed(),
+        bytes = image.bytes.len(),
+        spills = allocation.spills,
+        gathers = count(|op| matches!(op, lir::Lop::Gather(..))),
+        scatters = count(|op| matches!(op, lir::Lop::Scatter(..))),
+        "compiled"
+    );
+    let alloc::Slots { saved, positions, frame_size, scratch_size, .. } = allocation.slots;
+    let parks = f.placed().any(|inst| warp::flow::may_park(inst.op));
+    let sites = warp_form.sites.into_values();
+    Ok(Compiled { variant, extra_local_bytes, image, sites, positions, saved, parks, frame_size, scratch_size })
+}
+
+/// What stays scalar needs no expansion, and only the shapes can tell.
+fn expand_for_target(function: &mut Function, variant: &Variant) -> bool {
+    if !function.placed().any(expand::concerns) {
+        return false;
+    }
+    loops::normalize_loops(function);
+    let cfg = Cfg::new(function);
+    let shapes = Flow::new(function, &cfg, variant).shapes.of;
+    expand::expand(function, variant.target, |value| shapes[value].rows().is_some());
+    true
+}

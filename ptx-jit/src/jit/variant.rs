@@ -1,0 +1,111 @@
+//! What a program is specialised for.
+
+use crate::WARP_SIZE;
+use crate::ir::{Conversion, Type};
+use serde::{Deserialize, Serialize};
+
+/// An instruction set that has a back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Target {
+    Avx2,
+    Avx512,
+}
+
+impl Target {
+    /// The widest that this CPU has, up to AVX2 if `narrow`.
+    pub fn detect(narrow: bool) -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! has {
+                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+            }
+            if has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "popcnt") {
+                let wide = !narrow && has!("avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512cd");
+                return Some(if wide { Self::Avx512 } else { Self::Avx2 });
+            }
+        }
+        None
+    }
+
+    /// The 32-bit elements in a vector register: the lanes of one slice of a warp.
+    pub fn lanes(self) -> usize {
+        if self == Self::Avx512 { 16 } else { 8 }
+    }
+
+    pub fn vector_bytes(self) -> usize {
+        4 * self.lanes()
+    }
+
+    pub fn slices(self) -> usize {
+        WARP_SIZE / self.lanes()
+    }
+
+    /// The vector registers that are not reserved.
+    pub fn vector_registers(self) -> usize {
+        if self == Self::Avx512 { 30 } else { 14 }
+    }
+
+    /// It has mask registers, and with them cheap masked accesses of every element size.
+    pub fn has_masks(self) -> bool {
+        self == Self::Avx512
+    }
+
+    /// Vectors have leading zeros, and 64-bit minima, maxima and arithmetic shifts.
+    pub fn has_wide_integers(self) -> bool {
+        self == Self::Avx512
+    }
+
+    /// How many vectors one permutation can pick from.
+    pub fn permute_sources(self) -> usize {
+        if self == Self::Avx512 { 2 } else { 1 }
+    }
+
+    pub fn converts(self, conversion: Conversion, to: Type, from: Type) -> bool {
+        self == Self::Avx512
+            || match conversion {
+                Conversion::SignedToFloat => from == Type::B32,
+                Conversion::FloatToSigned => to == Type::B32,
+                Conversion::UnsignedToFloat | Conversion::FloatToUnsigned => false,
+                _ => true,
+            }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Variant {
+    pub target: Target,
+    /// The exact size of the block, if it is made of whole warps.
+    pub block: Option<[u32; 3]>,
+    /// The block has one dimension.
+    pub linear: bool,
+    /// An index with a smaller scale than this can wrap in 32 bits and still stay within one buffer.
+    pub safe_scale: u64,
+}
+
+impl Variant {
+    /// An `exact` variant is faster, and serves one size of block.
+    pub fn new(target: Target, block: [u32; 3], largest_buffer: u64, exact: bool) -> Self {
+        let threads = block.iter().fold(1u32, |all, &size| all.saturating_mul(size));
+        let whole =
+            threads.is_multiple_of(WARP_SIZE as u32) && (1..=crate::runtime::MAX_THREADS as u32).contains(&threads);
+        // Lanes of one access span up to 2^28 bytes of the distance that a wrap puts between them.
+        let safe_scale = ((largest_buffer.saturating_add(1 << 29) >> 32) + 1).next_power_of_two();
+        Self { target, block: Some(block).filter(|_| exact && whole), linear: block[1..] == [1, 1], safe_scale }
+    }
+
+    pub fn accepts(&self, block: [u32; 3]) -> bool {
+        self.block.is_none_or(|own| own == block) && (!self.linear || block[1..] == [1, 1])
+    }
+
+    pub fn block_size(&self, axis: u8) -> Option<u32> {
+        self.block.map(|block| block[usize::from(axis)]).or((self.linear && axis > 0).then_some(1))
+    }
+
+    /// The thread ids along an axis for each warp that there may be, if the variant decides them.
+    pub fn thread_ids(&self, axis: u8) -> Option<Vec<[u64; WARP_SIZE]>> {
+        let block = self.block.or(self.linear.then_some([crate::runtime::MAX_THREADS as u32, 1, 1]))?;
+        let id = |thread: usize| crate::runtime::thread_id(block, thread as u32)[usize::from(axis)].into();
+        let warps = block.iter().product::<u32>() as usize / WARP_SIZE;
+        Some((0..warps).map(|warp| std::array::from_fn(|lane| id(warp * WARP_SIZE + lane))).collect())
+    }
+}

@@ -1,0 +1,166 @@
+//! Where lanes part and meet: thread frontiers (Diamos et al. 2011), worked out together with the shapes.
+//!
+//! The CPU visits blocks in `Cfg` order. Lanes that cannot go to their next block at once, because other lanes need an
+//! earlier one, are left in that block's waiting mask; such a block is skipped if its mask is empty. Every other edge
+//! stays a plain jump.
+
+use super::shape::Shapes;
+use crate::ir::*;
+use crate::jit::Variant;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Default)]
+pub struct BlockFlow {
+    /// Lanes may be left waiting for it.
+    pub waiting: bool,
+    /// The first later block for which lanes may be waiting while this one runs.
+    pub skip_to: Option<Block>,
+    /// All live lanes of the warp are here.
+    pub alone: bool,
+    /// The block at whose end the same lanes were active, if that is known.
+    pub same_lanes_as: Option<Block>,
+    /// For a header: lanes may park inside its loop.
+    pub loop_parks: bool,
+}
+
+pub struct Flow<'a> {
+    pub shapes: Shapes<'a>,
+    pub blocks: Table<Block, BlockFlow>,
+}
+
+/// Lanes that branch to such a block leave at once.
+pub fn is_bare_exit(function: &Function, block: Block) -> bool {
+    block != Function::ENTRY
+        && function.blocks[block].insts.is_empty()
+        && function.blocks[block].terminator == Terminator::Exit
+}
+
+pub fn may_park(op: Op) -> bool {
+    matches!(op, Op::Barrier(_) | Op::Yield(_) | Op::Collective(_))
+}
+
+impl<'a> Flow<'a> {
+    /// Needs normalized loops.
+    pub fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> Self {
+        let count = function.blocks.len();
+        let mut flow =
+            Self { shapes: Shapes::new(function, cfg, variant), blocks: Table::filled(count, BlockFlow::default()) };
+        let mut pending = BTreeSet::new();
+        // For each header, the blocks outside its loop for which lanes may wait during any turn.
+        let mut left_for = Table::filled(count, BTreeSet::new());
+        let mut position = 0;
+        while let Some(&first) = cfg.order.get(position) {
+            if !cfg.is_header(first) {
+                flow.visit(first, &mut pending, &mut left_for);
+                position += 1;
+                continue;
+            }
+            let before = pending.clone();
+            while cfg
+                .loop_blocks(first)
+                .iter()
+                .fold(false, |changed, &block| flow.visit(block, &mut pending, &mut left_for) | changed)
+            {
+                pending.clone_from(&before);
+            }
+            position = cfg.loop_end[first] as usize;
+        }
+        let splits = flow.find_splits();
+        flow.find_equal_masks(&splits);
+        flow
+    }
+
+    pub fn diverges(&self, block: Block) -> bool {
+        matches!(self.shapes.function.blocks[block].terminator, Terminator::Branch(condition, ..) if !self.shapes.of[condition].is_uniform())
+    }
+
+    /// `pending` holds the positions of the blocks for which lanes may be waiting. Says whether loops must be revisited.
+    fn visit(&mut self, block: Block, pending: &mut BTreeSet<u32>, left_for: &mut Table<Block, BTreeSet<u32>>) -> bool {
+        let (function, cfg) = (self.shapes.function, self.shapes.cfg);
+        pending.remove(&cfg.position[block]);
+        pending.extend(&left_for[block]);
+        let first_pending = pending.first().copied();
+        self.blocks[block].skip_to = first_pending.map(|position| cfg.order[position as usize]);
+        let mut changed = self.shapes.update(block, self.blocks[block].waiting);
+        for target in function.blocks[block].terminator.successors() {
+            let position = cfg.position[target];
+            let overtakes = first_pending.is_some_and(|first| first < position);
+            if (self.diverges(block) || overtakes) && !is_bare_exit(function, target) {
+                self.blocks[target].waiting = true;
+                pending.insert(position);
+                if let Some(header) = cfg.outermost_loop_without(block, target) {
+                    changed |= left_for[header].insert(position);
+                }
+            }
+        }
+        changed
+    }
+
+    /// Marks where lanes park, and gives the blocks at whose parks a warp may split into groups, or groups may merge.
+    fn find_splits(&mut self) -> Table<Block, bool> {
+        let (function, cfg) = (self.shapes.function, self.shapes.cfg);
+        let has = |block: Block, wanted: fn(Op) -> bool| {
+            function.blocks[block].insts.iter().any(|&value| wanted(function.insts[value].op))
+        };
+        let may_park = |block| has(block, may_park);
+        let first = cfg.order.iter().find(|&&block| self.blocks[block].skip_to.is_some() && may_park(block));
+        let split_from = first.map_or(u32::MAX, |&block| cfg.position[cfg.loops_around(block).last().unwrap_or(block)]);
+        let mut splits = Table::filled(function.blocks.len(), false);
+        for &block in &cfg.order {
+            let alone = self.blocks[block].skip_to.is_none() && cfg.position[block] < split_from;
+            self.blocks[block].alone = alone;
+            splits[block] = !alone && may_park(block);
+            if splits[block] || has(block, |op| matches!(op, Op::Barrier(_) | Op::Yield(_))) {
+                cfg.loops_around(block).for_each(|header| self.blocks[header].loop_parks = true);
+            }
+        }
+        splits
+    }
+
+    /// The block that runs just before lanes can start waiting for `block`: its dominator, or a preheader.
+    pub fn opener(&self, block: Block) -> Block {
+        let (cfg, parent) = (self.shapes.cfg, self.shapes.cfg.parent[block]);
+        if cfg.is_header(parent) && !cfg.loop_holds(parent, block) { cfg.parent[parent] } else { parent }
+    }
+
+    fn find_equal_masks(&mut self, splits: &Table<Block, bool>) {
+        let (function, cfg) = (self.shapes.function, self.shapes.cfg);
+        // The furthest position that lanes can go to from each block alone, and from its subtree.
+        let mut own = Table::filled(function.blocks.len(), 0);
+        for &block in cfg.order.iter().filter(|&&block| !is_bare_exit(function, block)) {
+            let terminator = &function.blocks[block].terminator;
+            let reach = |&target: &Block| if is_bare_exit(function, target) { u32::MAX } else { cfg.position[target] };
+            let loses_lanes = splits[block] || *terminator == Terminator::Exit;
+            own[block] =
+                if loses_lanes { u32::MAX } else { terminator.successors().iter().map(reach).max().unwrap_or(0) };
+        }
+        let mut subtree = own.clone();
+        cfg.order[1..]
+            .iter()
+            .rev()
+            .for_each(|&block| subtree[cfg.parent[block]] = subtree[cfg.parent[block]].max(subtree[block]));
+        // The block that made the mask with which each block ends.
+        let mut origin: Table<Block, Block> = function.blocks.keys().collect();
+        for &block in &cfg.order[1..] {
+            let (parent, predecessors) = (cfg.parent[block], &function.blocks[block].predecessors);
+            let all_arrive = own[parent] <= cfg.position[block];
+            own[parent] = own[parent].max(subtree[block]);
+            let agree = predecessors.iter().all(|&from| origin[from] == origin[predecessors[0]]);
+            let source = match (cfg.is_header(block), self.blocks[block].waiting) {
+                (true, _) => None,
+                _ if all_arrive => Some(self.opener(block)),
+                (_, false) if agree => Some(predecessors[0]),
+                _ => None,
+            };
+            self.blocks[block].same_lanes_as = source;
+            origin[block] = source.filter(|_| !splits[block]).map_or(block, |source| origin[source]);
+            if let Terminator::Jump(header) = function.blocks[block].terminator
+                && header == origin[block]
+                && cfg.position[header] < cfg.position[block]
+                && !splits[header]
+            {
+                self.blocks[header].same_lanes_as = Some(cfg.parent[header]);
+            }
+        }
+    }
+}

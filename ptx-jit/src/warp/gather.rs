@@ -1,0 +1,228 @@
+//! Accesses with an address for each lane. They often turn out contiguous, which is tested first. Otherwise a vector
+//! test against the site's window lets the hardware gather or scatter, and whatever fails that is left to Rust.
+
+use super::Lowering;
+use super::builder::Test;
+use super::shape::{Indexed, Shape};
+use super::span::{Linear, is_write, space_start};
+use super::values::{Registers, Scalar, halves};
+use crate::ir::*;
+use crate::jit::lir::*;
+use crate::jit::site::{Index, Service, Window, WindowForm};
+use IntOp::*;
+use Type::{B32, B64};
+use std::mem::offset_of;
+
+/// Addresses as a base plus a scaled vector.
+#[derive(Clone, Copy)]
+struct Scattered {
+    base: Scalar,
+    vector: Value,
+    /// If set, the vector is a 32-bit index into generic memory; else it holds the addresses themselves.
+    index: Option<Index>,
+}
+
+impl Lowering<'_> {
+    /// Gives registers as `take_results` does.
+    pub(super) fn scattered_access(&mut self, value: Value, inst: &Inst, access: Access) -> Registers {
+        if access.needs_service() {
+            return self.memory_service(value, inst, None);
+        }
+        let address = match self.shapes.of[inst.args[0]] {
+            Shape::Indexed(Indexed { rows: 1, index, signed, scale }) if (1..1 << 16).contains(&scale) => {
+                Scattered { base: self.base(inst.args[0], 0, 1), vector: index, index: Some(Index { signed, scale }) }
+            }
+            _ => Scattered { base: Operand::ZERO.into(), vector: inst.args[0], index: None },
+        };
+        let scale = address.index.map_or(1, |index| index.scale);
+        let may_be_contiguous = matches!(access.space, Space::Generic | Space::Shared)
+            && i64::from(access.bytes()) % scale == 0
+            && (address.index.is_none() || self.is_safe_scale(scale))
+            && !matches!(self.shapes.of[address.vector], Shape::Affine(_));
+        if !may_be_contiguous {
+            return self.checked_gather(value, inst, access, address);
+        }
+        let (ty, step, parts) =
+            (self.ty(address.vector), i64::from(access.bytes()) / scale, self.parts(address.vector));
+        let first = self.out.scalar(Lop::First(ty), &parts[..1]);
+        let (start, width) = (self.out.splat(ty, first), self.out.width(ty));
+        let strays = self.any_active(ty, &parts, |this, part, vector| {
+            let steps = this.out.constant(ty, |element| (part * width + element) as u64 * step as u64);
+            let expected = this.out.vector_int(Add, ty, start, steps);
+            this.out.mask(Lop::VectorCompare(Cond::Ne, ty), &[vector, expected])
+        });
+        let contiguous = |this: &mut Self| {
+            let row = if address.index.is_some() {
+                (address.base, first.into())
+            } else {
+                (first.into(), Operand::ZERO.into())
+            };
+            let offsets = std::array::from_fn(|lane| lane as i32 * step as i32).into();
+            let span = this.check_span(
+                inst,
+                access,
+                &Linear { rows: [row].into(), index: address.index, offsets, is_valid: false },
+            );
+            let slices: Vec<_> =
+                (0..this.out.target.slices()).map(|slice| this.span_slice(value, inst, &span, slice)).collect();
+            let each = halves(access.element_type());
+            (0..slices[0].len())
+                .step_by(each)
+                .flat_map(|first| slices.iter().flat_map(move |slice| &slice[first..first + each]))
+                .copied()
+                .collect()
+        };
+        self.choose(Test::any(strays), false, contiguous, |this| this.checked_gather(value, inst, access, address))
+    }
+
+    /// Not zero if `test` gives a mask with an active lane for any of a value's registers.
+    fn any_active(
+        &mut self,
+        ty: Type,
+        parts: &[Operand],
+        mut test: impl FnMut(&mut Self, usize, Operand) -> Operand,
+    ) -> Operand {
+        let found = parts.iter().enumerate().fold(Operand::ZERO, |found, (part, &vector)| {
+            let (mask, active) = (test(self, part, vector), self.active_mask(part, ty));
+            let mask = self.out.mask_int(And, ty, mask, active);
+            self.out.mask_int(Or, ty, found, mask)
+        });
+        self.out.scalar(Lop::MaskToBits(ty), &[found])
+    }
+
+    fn checked_gather(&mut self, value: Value, inst: &Inst, access: Access, address: Scattered) -> Registers {
+        let (ty, scale) = (self.ty(address.vector), address.index.map_or(1, |index| index.scale));
+        // The hardware scales by up to 8; the rest goes into the indices, which must then be small enough.
+        let step = if access.size < 4 { 1 } else { 1 << scale.trailing_zeros().min(3) };
+        let (factor, raw) = (scale / step, self.parts(address.vector));
+        let multiply = |this: &mut Self, vector| match (factor as u64).is_power_of_two() {
+            true => this.out.vector_int(Shl, B32, vector, Operand::Imm(factor.ilog2().into())),
+            false => this.out.vector_int(Mul, B32, vector, Operand::Imm(factor)),
+        };
+        let indices: Registers = raw.iter().map(|&vector| multiply(self, vector)).collect();
+        let base = self.sum(B64, address.base);
+        let transfer =
+            |this: &mut Self| this.gather_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices);
+        if self.is_valid(inst.args[0], access, is_write(inst)) {
+            return transfer(self);
+        }
+
+        let site = self.out.site(Service::Trap(Trap::Trap));
+        let window = crate::jit::window_address(site);
+        let unit = access.bytes().max(step as u32);
+        let start = self.out.load(window.plus(offset_of!(Window, start) as i64), 8, Operand::ZERO);
+        let count = Elements { at: window.plus(offset_of!(Window, count) as i64), size: ty.bits() as u8 / 8 };
+        let count = self.out.here(Class::Vector, Lop::SplatLoad(count), &[Operand::ZERO]).into();
+        // Counts steps from the window's start. A base that is off them, or far away, fails.
+        let (bias, bad_base) = match (address.index, ty) {
+            (Some(_), _) => {
+                let distance = self.out.int(Sub, B64, base, start);
+                let steps = self.out.scalar(Lop::RotateRight, &[distance, Operand::Imm(step.ilog2().into())]);
+                (steps, self.out.int(ShrU, B64, steps, Operand::Imm(31)))
+            }
+            (None, B64) => (self.out.int(Sub, B64, Operand::ZERO, start), Operand::ZERO),
+            (None, _) => (Operand::ZERO, Operand::ZERO),
+        };
+        let bias = if bias == Operand::ZERO { bias } else { self.out.splat(ty, bias) };
+        let largest = i64::from(i32::MAX) / factor;
+        let may_overflow = address.index.is_some_and(|index| !(index.signed && factor == 1))
+            && self.shapes.facts[address.vector].max > largest as u64;
+        let outside = self.any_active(ty, &indices, |this, part, vector| {
+            let mut units = this.out.vector_int(Add, ty, vector, bias);
+            if unit > step as u32 {
+                units = this
+                    .out
+                    .vector(Lop::VectorRotateRight(ty), &[units, Operand::Imm((unit / step as u32).ilog2().into())]);
+            }
+            let outside = this.out.mask(Lop::VectorCompare(Cond::GeU, ty), &[units, count]);
+            if !may_overflow {
+                return outside;
+            }
+            let largest = this.out.splat(B32, Operand::Imm(largest));
+            let too_large = this.out.mask(Lop::VectorCompare(Cond::GtU, B32), &[raw[part], largest]);
+            this.out.mask_int(Or, B32, outside, too_large)
+        });
+        let (failed, form) =
+            (self.out.int(Or, B64, outside, bad_base), WindowForm { unit, step: address.index.map(|_| step as u32) });
+        self.choose(Test(Cond::Ne, B64, failed, Operand::ZERO), true, transfer, |this| {
+            this.memory_service(value, inst, Some((site, form)))
+        })
+    }
+
+    fn gather_all(
+        &mut self,
+        value: Value,
+        inst: &Inst,
+        access: Access,
+        indexing: Indexing,
+        base: Operand,
+        indices: &[Operand],
+    ) -> Registers {
+        let (ty, size) = (access.element_type(), access.size);
+        // Each instruction covers as many lanes as the wider of index and data allows.
+        let wider = if indexing.ty == B64 { B64 } else { ty };
+        let narrowed = |this: &mut Self, parts: &[Operand], own: Type, part: usize| match own == wider {
+            true => parts[part],
+            false => this.half(parts[part / 2], part % 2),
+        };
+        let elements =
+            |index: usize| Elements { at: space_start(access.space).plus(index as i64 * i64::from(size)), size };
+        for (index, &element) in inst.args[1..].iter().enumerate() {
+            let data = self.parts(element);
+            for part in 0..self.part_count(wider) {
+                let operands = [
+                    base,
+                    narrowed(self, indices, indexing.ty, part),
+                    narrowed(self, &data, ty, part),
+                    self.active_mask(part, wider),
+                ];
+                self.out.act(Lop::Scatter(elements(index), indexing), &operands);
+            }
+        }
+        let mut registers = Registers::new();
+        for (index, _) in self.results(value).into_iter().enumerate().filter(|(_, result)| result.is_some()) {
+            let count = self.part_count(wider);
+            let gather = |part| {
+                let (indices, mask) = (narrowed(self, indices, indexing.ty, part), self.active_mask(part, wider));
+                self.gather(elements(index), indexing, base, indices, mask)
+            };
+            let gathered: Registers = (0..count).map(gather).collect();
+            match ty == wider {
+                true => registers.extend(gathered),
+                false => registers.extend(gathered.chunks(2).map(|pair| self.out.vector(Lop::Concat, pair))),
+            }
+        }
+        registers
+    }
+
+    /// Narrow elements, whose indices count bytes, come from the aligned word that holds them, which shares their page.
+    pub(super) fn gather(
+        &mut self,
+        elements: Elements,
+        indexing: Indexing,
+        pointer: Operand,
+        indices: Operand,
+        mask: Operand,
+    ) -> Operand {
+        if elements.size >= 4 {
+            return self.out.here(Class::Vector, Lop::Gather(elements, indexing), &[pointer, indices, mask]).into();
+        }
+        let (At(anchor, displacement), ty) = (elements.at, indexing.ty);
+        let start = self.out.int(Add, B64, pointer, Operand::Imm(displacement.into()));
+        let (aligned, excess) =
+            (self.out.int(And, B64, start, Operand::Imm(-4)), self.out.int(And, B64, start, Operand::Imm(3)));
+        let excess = if excess == Operand::ZERO { excess } else { self.out.splat(ty, excess) };
+        let low_bits = self.out.vector_int(And, ty, indices, Operand::Imm(3));
+        let low_bits = self.out.vector_int(Add, ty, low_bits, excess);
+        let (carry, whole) =
+            (self.out.vector_int(ShrU, ty, low_bits, Operand::Imm(2)), if ty == B64 { ShrU } else { ShrS });
+        let words = self.out.vector_int(whole, ty, indices, Operand::Imm(2));
+        let words = self.out.vector_int(Add, ty, words, carry);
+        let loaded =
+            self.gather(Elements { at: At(anchor, 0), size: 4 }, Indexing { ty, scale: 4 }, aligned, words, mask);
+        let bytes = if ty == B64 { self.out.vector(Lop::Truncate, &[low_bits, low_bits]) } else { low_bits };
+        let bytes = self.out.vector_int(And, B32, bytes, Operand::Imm(3));
+        let shifts = self.out.vector_int(Shl, B32, bytes, Operand::Imm(3));
+        self.narrow_field(loaded, shifts, elements.size)
+    }
+}

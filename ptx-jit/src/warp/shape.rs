@@ -1,0 +1,362 @@
+//! How each value varies over the lanes that run together.
+//!
+//! Most indices and addresses are a scalar plus a constant for each lane, and then only the scalar is computed. A warp
+//! that spans several rows of a narrow block may have a scalar for each row, as in `y * width + x`.
+
+use super::pattern::{Pattern, Patterns, row_start};
+use crate::WARP_SIZE;
+use crate::ir::*;
+use crate::jit::Variant;
+use crate::passes::facts::Facts;
+use IntOp::*;
+
+const ROW_COUNTS: [u8; 3] = [1, 2, 4];
+pub const MAX_ROWS: usize = 4;
+
+/// The value of a row's first lane, its base, plus the lane's offset. That of a row's first lane is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Affine {
+    pub rows: u8,
+    pub pattern: Pattern,
+    /// Trailing zeros of every base.
+    pub zeros: u8,
+}
+
+/// A `B64`: the row's base plus `scale` times a `B32` value, extended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Indexed {
+    pub rows: u8,
+    pub index: Value,
+    pub signed: bool,
+    pub scale: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Not reached yet.
+    Unknown,
+    Affine(Affine),
+    Indexed(Indexed),
+    Varying,
+}
+
+impl Shape {
+    fn uniform(zeros: u32) -> Self {
+        Self::Affine(Affine { rows: 1, pattern: Pattern::ZERO, zeros: zeros.min(64) as u8 })
+    }
+
+    pub fn is_uniform(self) -> bool {
+        matches!(self, Self::Affine(Affine { rows: 1, pattern: Pattern::ZERO, .. }))
+    }
+
+    /// How many scalars stand for the value.
+    pub fn rows(self) -> Option<u8> {
+        match self {
+            Self::Affine(Affine { rows, .. }) | Self::Indexed(Indexed { rows, .. }) => Some(rows),
+            _ => None,
+        }
+    }
+
+    fn affine(self) -> Option<Affine> {
+        if let Self::Affine(affine) = self { Some(affine) } else { None }
+    }
+}
+
+pub struct Shapes<'a> {
+    pub function: &'a Function,
+    pub cfg: &'a Cfg,
+    pub variant: &'a Variant,
+    pub facts: Table<Value, Facts>,
+    pub patterns: Patterns,
+    pub of: Table<Value, Shape>,
+    /// The base of a value that depends on nothing but the lane. It has one row.
+    pub fixed: Table<Value, Option<u64>>,
+    pub homes: Table<Value, Block>,
+}
+
+impl<'a> Shapes<'a> {
+    pub(super) fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> Self {
+        let count = function.insts.len();
+        Self {
+            function,
+            cfg,
+            variant,
+            facts: crate::passes::facts::analyze(function, cfg, variant),
+            patterns: Patterns::default(),
+            of: Table::filled(count, Shape::Unknown),
+            fixed: Table::filled(count, None),
+            homes: crate::passes::homes(function),
+        }
+    }
+
+    /// Lowers the shapes of a block's values to what their operands allow, and says whether that changed a phi's.
+    /// Lanes reach a `waiting` block at different times, so its phis vary.
+    pub(super) fn update(&mut self, block: Block, waiting: bool) -> bool {
+        let mut changed = false;
+        for &value in &self.function.blocks[block].insts {
+            let (inst, old) = (&self.function.insts[value], self.of[value]);
+            if old == Shape::Varying || self.fixed[value].is_some() || old == Shape::Unknown && self.fix(value, inst) {
+                continue;
+            }
+            let mut new = match inst.op {
+                Op::Phi if waiting => Shape::Varying,
+                Op::Phi => self.phi(block, inst),
+                _ => self.transfer(inst).unwrap_or(Shape::Varying),
+            };
+            if let Shape::Affine(affine) = &mut new {
+                affine.zeros = affine.zeros.max(self.facts[value].trailing_zeros() as u8);
+            }
+            self.of[value] = self.meet(inst.ty, if inst.op == Op::Phi { old } else { Shape::Unknown }, new);
+            changed |= inst.op == Op::Phi && self.of[value] != old;
+        }
+        changed
+    }
+
+    /// The value that `lane` has, of a fixed value.
+    pub fn fixed_lane(&self, value: Value, lane: usize) -> Option<u64> {
+        let offset = self.patterns[self.of[value].affine()?.pattern][lane];
+        Some(self.fixed[value]?.wrapping_add(offset as u64) & self.function.insts[value].ty.mask())
+    }
+
+    fn fix(&mut self, value: Value, inst: &Inst) -> bool {
+        let lanes = match inst.op {
+            Op::Const(bits) => Some([bits; WARP_SIZE]),
+            Op::Undef => Some([0; WARP_SIZE]),
+            Op::Special(Special::LaneId) => Some(std::array::from_fn(|lane| lane as u64)),
+            Op::Special(Special::ThreadId(axis)) => {
+                let warps = self.variant.thread_ids(axis).unwrap_or_default();
+                warps.first().copied().filter(|first| warps.iter().all(|warp| warp == first))
+            }
+            op if (1..=3).contains(&inst.args.len()) && inst.args.iter().all(|&arg| self.fixed[arg].is_some()) => {
+                let from = self.function.insts[inst.args[0]].ty;
+                let arg =
+                    |index: usize, lane| inst.args.get(index).and_then(|&arg| self.fixed_lane(arg, lane)).unwrap_or(0);
+                let lanes = (0..WARP_SIZE)
+                    .map(|lane| eval::evaluate(op, inst.ty, from, [0, 1, 2].map(|index| arg(index, lane))));
+                lanes.collect::<Option<Vec<_>>>().and_then(|lanes| lanes.try_into().ok())
+            }
+            _ => None,
+        };
+        let Some(lanes) = lanes else { return false };
+        let pattern = match lanes.iter().all(|&bits| bits == lanes[0]) {
+            true => Pattern::ZERO,
+            false => self.patterns.intern(inst.ty, |lane| lanes[lane].wrapping_sub(lanes[0]) as i64),
+        };
+        self.of[value] = Shape::Affine(Affine { rows: 1, pattern, zeros: lanes[0].trailing_zeros() as u8 });
+        self.fixed[value] = Some(lanes[0]);
+        true
+    }
+
+    /// The same value, described with at least `rows` rows.
+    fn split(&mut self, ty: Type, affine: Affine, rows: u8) -> Affine {
+        if rows <= affine.rows || affine.pattern == Pattern::ZERO {
+            return Affine { rows: rows.max(affine.rows), ..affine };
+        }
+        let offsets = self.patterns[affine.pattern];
+        let starts = (0..WARP_SIZE).fold(0, |all, lane| all | offsets[row_start(lane, rows)]);
+        let pattern = self.patterns.intern(ty, |lane| offsets[lane].wrapping_sub(offsets[row_start(lane, rows)]));
+        Affine { rows, pattern, zeros: affine.zeros.min(starts.trailing_zeros() as u8) }
+    }
+
+    /// A description in which all lanes of a row are equal.
+    fn by_rows(&mut self, value: Value) -> Option<Affine> {
+        let (affine, ty) = (self.of[value].affine()?, self.function.insts[value].ty);
+        let offsets = &self.patterns[affine.pattern];
+        let is_level = |&rows: &u8| {
+            affine.pattern == Pattern::ZERO
+                || (0..WARP_SIZE).all(|lane| offsets[lane] == offsets[row_start(lane, rows)])
+        };
+        let rows = ROW_COUNTS.into_iter().find(is_level)?;
+        Some(self.split(ty, affine, rows))
+    }
+
+    fn meet(&mut self, ty: Type, a: Shape, b: Shape) -> Shape {
+        match (a, b) {
+            (Shape::Unknown, other) | (other, Shape::Unknown) if ty != Type::B1 || other.is_uniform() => other,
+            (Shape::Affine(a), Shape::Affine(b)) => {
+                let (a, b) = (self.split(ty, a, b.rows), self.split(ty, b, a.rows));
+                let met = Shape::Affine(Affine { zeros: a.zeros.min(b.zeros), ..a });
+                if a.pattern == b.pattern && (ty != Type::B1 || met.is_uniform()) { met } else { Shape::Varying }
+            }
+            (Shape::Indexed(a), Shape::Indexed(b)) if a == Indexed { rows: a.rows, ..b } => {
+                Shape::Indexed(Indexed { rows: a.rows.max(b.rows), ..a })
+            }
+            _ => Shape::Varying,
+        }
+    }
+
+    fn phi(&mut self, block: Block, inst: &Inst) -> Shape {
+        let known = inst.args.iter().filter(|&&arg| self.function.insts[arg].op != Op::Undef).map(|&arg| self.of[arg]);
+        let known: Vec<_> = known.filter(|&shape| shape != Shape::Unknown).collect();
+        match known.into_iter().fold(Shape::Unknown, |all, shape| self.meet(inst.ty, all, shape)) {
+            Shape::Unknown => Shape::uniform(0),
+            Shape::Indexed(Indexed { index, .. })
+                if self.homes[index] == block || !self.cfg.dominates(self.homes[index], block) =>
+            {
+                Shape::Varying
+            }
+            shape => shape,
+        }
+    }
+
+    fn thread_id(&mut self, axis: u8) -> Option<Shape> {
+        let warps = self.variant.thread_ids(axis)?;
+        ROW_COUNTS.into_iter().find_map(|rows| {
+            let offset = |warp: &[u64; WARP_SIZE], lane: usize| warp[lane] as i64 - warp[row_start(lane, rows)] as i64;
+            let agree =
+                warps.iter().all(|warp| (0..WARP_SIZE).all(|lane| offset(warp, lane) == offset(&warps[0], lane)));
+            let bases = warps.iter().flat_map(|warp| warp.iter().step_by(WARP_SIZE / usize::from(rows)));
+            let zeros = bases.fold(0, |all, base| all | base).trailing_zeros() as u8;
+            agree.then(|| {
+                Shape::Affine(Affine {
+                    rows,
+                    pattern: self.patterns.intern(Type::B32, |lane| offset(&warps[0], lane)),
+                    zeros,
+                })
+            })
+        })
+    }
+
+    /// `None` means varying.
+    fn transfer(&mut self, inst: &Inst) -> Option<Shape> {
+        let (args, ty) = (&inst.args, inst.ty);
+        let uniform_if = |holds: bool| holds.then_some(Shape::uniform(0));
+        let is_uniform = |index: usize| self.of[args[index]].is_uniform();
+        match inst.op {
+            Op::Special(Special::ThreadId(axis)) => self.thread_id(axis),
+            Op::Special(_) | Op::Symbol(_) | Op::ActiveMask | Op::Barrier(_) => uniform_if(true),
+            Op::Load(access) => uniform_if(is_uniform(0) && !access.needs_service()),
+            Op::Result(_) => uniform_if(is_uniform(0)),
+            Op::Collective(Collective::Ballot) => uniform_if(is_uniform(0)),
+            Op::Collective(Collective::Shuffle) => uniform_if(is_uniform(0) && is_uniform(2)),
+            Op::Int(op) => self.integer(op, ty, args[0], args[1]).or_else(|| self.row_by_row(op, args[0], args[1])),
+            Op::Sext | Op::Zext => Some(match self.of[args[0]].affine() {
+                Some(affine) if self.never_wraps(args[0], affine) => Shape::Affine(affine),
+                _ => match self.by_rows(args[0]) {
+                    Some(level) => Shape::Affine(level),
+                    None => Shape::Indexed(Indexed { rows: 1, index: args[0], signed: inst.op == Op::Sext, scale: 1 }),
+                },
+            }),
+            Op::Trunc => {
+                let affine = self.of[args[0]].affine()?;
+                Some(Shape::Affine(Affine {
+                    pattern: self.patterns.map(ty, affine.pattern, |offset| offset),
+                    ..affine
+                }))
+            }
+            Op::Select if is_uniform(0) => Some(self.meet(ty, self.of[args[1]], self.of[args[2]])),
+            Op::Compare(cond) if !(is_uniform(0) && is_uniform(1)) => uniform_if(
+                self.whole_warps_agree(cond, args[0], args[1])
+                    || self.whole_warps_agree(cond.swapped(), args[1], args[0]),
+            ),
+            Op::Helper(_) => None,
+            op => uniform_if(op.effect() == Effect::Pure && (0..args.len()).all(is_uniform)),
+        }
+    }
+
+    /// The number of low bits that hold all offsets, if the bases have none of them set.
+    fn offset_bits(&self, affine: Affine) -> Option<u32> {
+        let all = self.patterns[affine.pattern].iter().fold(0, |all, offset| all | offset);
+        Some(64 - all.leading_zeros()).filter(|&bits| bits <= u32::from(affine.zeros).min(31))
+    }
+
+    /// Whether no lane's value lies beyond an end of the range, signed or unsigned, as seen from its base.
+    pub fn never_wraps(&self, value: Value, affine: Affine) -> bool {
+        affine.pattern == Pattern::ZERO
+            || self.offset_bits(affine).is_some()
+            || self.facts[value].is_nonnegative(self.function.insts[value].ty)
+    }
+
+    /// As in `threadIdx.x < 64`: the bound falls between warps.
+    fn whole_warps_agree(&self, cond: Cond, a: Value, bound: Value) -> bool {
+        let bits = self.of[a].affine().filter(|affine| affine.rows == 1).and_then(|affine| self.offset_bits(affine));
+        let zeros = match (cond, self.of[bound].affine()) {
+            _ if !self.of[bound].is_uniform() => return false,
+            (Cond::LtS | Cond::LtU | Cond::GeS | Cond::GeU, Some(bound)) => bound.zeros.into(),
+            (Cond::LeS | Cond::LeU | Cond::GtS | Cond::GtU, _) => self.fixed[bound].map_or(0, u64::trailing_ones),
+            _ => return false,
+        };
+        bits.is_some_and(|bits| bits <= zeros)
+    }
+
+    fn integer(&mut self, op: IntOp, ty: Type, a: Value, b: Value) -> Option<Shape> {
+        let constant = self.function.constant(b);
+        let factor = match op {
+            Mul => constant.map(|factor| ty.signed(factor)),
+            Shl => constant.and_then(|amount| 1i64.checked_shl(amount as u32)),
+            _ => None,
+        };
+        match (self.of[a], self.of[b], factor) {
+            _ if ty == Type::B1 => None,
+            (Shape::Affine(x), _, Some(factor)) if x.pattern != Pattern::ZERO => {
+                let pattern = self.patterns.map(ty, x.pattern, |offset| offset.wrapping_mul(factor));
+                Some(Shape::Affine(Affine { pattern, zeros: (x.zeros + factor.trailing_zeros() as u8).min(64), ..x }))
+            }
+            (Shape::Indexed(x), _, Some(factor)) => {
+                Some(Shape::Indexed(Indexed { scale: x.scale.wrapping_mul(factor), ..x }))
+            }
+            (Shape::Indexed(x), _, _) if matches!(op, Add | Sub) => {
+                Some(Shape::Indexed(Indexed { rows: x.rows.max(self.by_rows(b)?.rows), ..x }))
+            }
+            (_, Shape::Indexed(y), _) if matches!(op, Add | Sub) => {
+                let scale = if op == Sub { y.scale.wrapping_neg() } else { y.scale };
+                Some(Shape::Indexed(Indexed { rows: y.rows.max(self.by_rows(a)?.rows), scale, ..y }))
+            }
+            (Shape::Affine(x), Shape::Affine(y), _) if x.pattern == Pattern::ZERO && y.pattern == Pattern::ZERO => None,
+            (Shape::Affine(x), Shape::Affine(y), _) => {
+                let (x, y) = (self.split(ty, x, y.rows), self.split(ty, y, x.rows));
+                let (left, right) = (self.patterns[x.pattern], self.patterns[y.pattern]);
+                let apply = |a: i64, b: i64| eval::integer(op, Type::B64, a as u64, b as u64) as i64;
+                let (pattern, zeros) = match (op, constant) {
+                    (Add | Sub, _) => {
+                        (self.patterns.intern(ty, |lane| apply(left[lane], right[lane])), x.zeros.min(y.zeros))
+                    }
+                    // Base and offset have no bit in common, so a bitwise operation treats them apart.
+                    (And | Or | Xor | ShrU | ShrS, Some(constant)) => {
+                        self.offset_bits(x)?;
+                        let pattern = self.patterns.map(ty, x.pattern, |offset| {
+                            apply(offset, constant as i64).wrapping_sub(apply(0, constant as i64))
+                        });
+                        (pattern, result_zeros(op, x.zeros, y.zeros, Some(constant)))
+                    }
+                    (And | Or | Xor, None)
+                        if self.offset_bits(x)?.max(self.offset_bits(y)?) <= x.zeros.min(y.zeros).into() =>
+                    {
+                        (
+                            self.patterns.intern(ty, |lane| apply(left[lane], right[lane])),
+                            result_zeros(op, x.zeros, y.zeros, None),
+                        )
+                    }
+                    _ => return None,
+                };
+                Some(Shape::Affine(Affine { rows: x.rows, pattern, zeros }))
+            }
+            _ => None,
+        }
+    }
+
+    fn row_by_row(&mut self, op: IntOp, a: Value, b: Value) -> Option<Shape> {
+        let (x, y) = (self.by_rows(a)?, self.by_rows(b)?);
+        let zeros = result_zeros(op, x.zeros, y.zeros, self.function.constant(b));
+        Some(Shape::Affine(Affine { rows: x.rows.max(y.rows), pattern: Pattern::ZERO, zeros }))
+    }
+}
+
+fn result_zeros(op: IntOp, a: u8, b: u8, constant: Option<u64>) -> u8 {
+    let amount = constant.map(|amount| amount.min(64) as u8);
+    match op {
+        Add | Sub | Or | Xor | MinS | MinU | MaxS | MaxU => a.min(b),
+        Mul => (a + b).min(64),
+        And => a.max(b),
+        Shl => (a + amount.unwrap_or(0)).min(64),
+        ShrU | ShrS => a.saturating_sub(amount.unwrap_or(64)),
+        _ => 0,
+    }
+}
+
+impl Access {
+    /// Vector code moves elements one by one, so it leaves to Rust what must move as a whole.
+    pub(crate) fn needs_service(self) -> bool {
+        self.order == Order::Ordered && self.space == Space::Generic && self.count > 1
+    }
+}

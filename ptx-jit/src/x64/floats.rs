@@ -1,0 +1,225 @@
+//! Floating-point instructions, and the MXCSR modes that they need.
+
+use super::encode::{Form, Rm};
+use super::forms::*;
+use super::{Emitter, SPARE_MASK, reg, rm};
+use crate::alloc::Place;
+use crate::ir::{Conversion, Denormals, FloatOp, Rounding, Type};
+use crate::jit::lir::Lop;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Mode {
+    pub rounding: Rounding,
+    pub flushes: bool,
+}
+
+impl Mode {
+    pub const DEFAULT: Self = Self { rounding: Rounding::Nearest, flushes: false };
+}
+
+/// `vcmpps` predicates, by the outcomes for which they hold.
+const PREDICATES: [u8; 16] =
+    [0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f];
+const UNORDERED: u8 = 0x03;
+const ORDERED: u8 = 0x07;
+const GREATER: u8 = 0x1e;
+
+/// What an instruction needs MXCSR to do with denormals. Unlike PTX's, its switch covers binary64 too.
+pub fn denormals(op: Lop) -> Denormals {
+    match op {
+        Lop::Float(FloatOp::RsqrtApprox, ..) => Denormals::Any,
+        Lop::Float(_, mode, Type::B32) | Lop::Convert(Conversion::FloatToFloat | Conversion::FloatToHalf, mode, ..) => {
+            mode.denormals
+        }
+        Lop::FloatCompare(_, denormals, Type::B32) => denormals,
+        Lop::Float(_, crate::ir::FloatMode { denormals, .. }, _) | Lop::FloatCompare(_, denormals, _)
+            if denormals != Denormals::Any =>
+        {
+            Denormals::Keep
+        }
+        _ => Denormals::Any,
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn load_mode(&mut self, mode: Mode) {
+        let word = self.out.splat(false, 0x1f80 | (mode.rounding as u64) << 13 | if mode.flushes { 0x8040 } else { 0 });
+        self.out.vex(LDMXCSR.length(0), 2, 0, word);
+    }
+
+    fn switch_mode(&mut self, mode: Mode) {
+        if std::mem::replace(&mut self.mode, mode) != mode {
+            self.changes_mode = true;
+            self.load_mode(mode);
+        }
+    }
+
+    /// Before control flow.
+    pub(super) fn restore_mode(&mut self) {
+        self.switch_mode(self.usual_mode);
+    }
+
+    /// Sets MXCSR for an instruction that may round, and gives the rounding that it must carry itself.
+    fn prepare(&mut self, op: Lop, rounding: Option<Rounding>) -> Option<u8> {
+        let flushes = match denormals(op) {
+            Denormals::Any => self.mode.flushes,
+            wanted => wanted == Denormals::Flush,
+        };
+        let own = rounding.filter(|&rounding| self.out.evex && rounding != Rounding::Nearest);
+        self.switch_mode(Mode { rounding: rounding.filter(|_| own.is_none()).unwrap_or(self.mode.rounding), flushes });
+        own.map(|rounding| rounding as u8)
+    }
+
+    pub(super) fn float(&mut self, op: Lop, dst: u8, args: &[Place]) {
+        match op {
+            Lop::Float(kind, mode, ty) => {
+                let (wide, exact) = (ty == Type::B64, matches!(kind, FloatOp::Min | FloatOp::Max | FloatOp::Round));
+                let rounding = self.prepare(
+                    op,
+                    (!exact).then_some(if kind == FloatOp::RsqrtApprox { Rounding::Nearest } else { mode.rounding }),
+                );
+                let binary = match kind {
+                    FloatOp::Add => ADDPS,
+                    FloatOp::Sub => SUBPS,
+                    FloatOp::Mul => MULPS,
+                    FloatOp::Div => DIVPS,
+                    FloatOp::Fma => return self.fused(|form| form.wide(wide).rounding(rounding), dst, args),
+                    FloatOp::Sqrt => {
+                        return self.out.vector(SQRTPS.double(wide).rounding(rounding), dst, 0, reg(args[0]));
+                    }
+                    FloatOp::Round => {
+                        let form = if wide { ROUNDPD } else { ROUNDPS }.wide(wide).imm(mode.rounding as u8 | 8);
+                        return self.out.vector(form, dst, 0, reg(args[0]));
+                    }
+                    FloatOp::Min | FloatOp::Max => {
+                        return self.extremum(kind == FloatOp::Max, ty, dst, reg(args[0]), args[1]);
+                    }
+                    FloatOp::RsqrtApprox => return self.reciprocal_root(dst, reg(args[0])),
+                };
+                self.out.vector(binary.double(wide).rounding(rounding), dst, reg(args[0]), rm(args[1]));
+            }
+            Lop::FloatCompare(cond, _, ty) => {
+                self.prepare(op, None);
+                self.out.vector(
+                    CMPPS.double(ty == Type::B64).imm(PREDICATES[usize::from(cond.0)]),
+                    dst,
+                    reg(args[0]),
+                    rm(args[1]),
+                );
+            }
+            Lop::Convert(conversion, mode, to, from) => {
+                self.convert(op, conversion, mode.rounding, [to, from], dst, reg(args[0]))
+            }
+            _ => unreachable!("{op:?} is no floating-point instruction"),
+        }
+    }
+
+    fn fused(&mut self, form: impl Fn(Form) -> Form, dst: u8, args: &[Place]) {
+        let [mut a, mut b, c] = [args[0], args[1], args[2]].map(rm);
+        if b == Rm::Reg(dst) || !matches!(a, Rm::Reg(_)) {
+            (a, b) = (b, a);
+        }
+        match (a, b, c) {
+            (Rm::Reg(a), Rm::Reg(b), _) if a == dst && c != Rm::Reg(dst) => {
+                self.out.vector(form(FMADD213PS), dst, b, c)
+            }
+            (Rm::Reg(a), _, Rm::Reg(c)) if a == dst && c != dst => self.out.vector(form(FMADD132PS), dst, c, b),
+            (Rm::Reg(a), ..) => {
+                self.copy_vector(dst, c);
+                self.out.vector(form(FMADD231PS), dst, a, b);
+            }
+            _ => unreachable!("one operand at most is in memory"),
+        }
+    }
+
+    /// `vminps` gives its second operand for a NaN or two zeros, and `vrangeps` does not ignore a signalling NaN.
+    fn extremum(&mut self, is_max: bool, ty: Type, dst: u8, a: u8, b: Place) {
+        let (wide, t0, t1) = (ty == Type::B64, self.t0, self.t1);
+        let native = if is_max { MAXPS } else { MINPS }.double(wide);
+        if let Rm::Constant(index) = rm(b) {
+            let words = &self.out.constants[index as usize];
+            let value = |words: &[u32]| {
+                if wide {
+                    f64::from_bits(u64::from(words[0]) | u64::from(words[1]) << 32)
+                } else {
+                    f32::from_bits(words[0]).into()
+                }
+            };
+            let wins_ties = |value: f64| !value.is_nan() && (value != 0.0 || value.is_sign_positive() == is_max);
+            if words.chunks(1 + usize::from(wide)).map(value).all(wins_ties) {
+                return self.out.vector(native, dst, a, rm(b));
+            }
+        }
+        if self.out.evex {
+            let one = self.out.splat(wide, if wide { 1f64.to_bits() } else { 1f32.to_bits().into() });
+            let b = self.vector_in_register(b, t1);
+            self.out.vector(MULPS.double(wide), t0, a, one);
+            self.out.vector(MULPS.double(wide), t1, b, one);
+            return self.out.vector(RANGEPS.wide(wide).imm(4 | u8::from(is_max)), dst, t0, t1);
+        }
+        let b = self.vector_in_register(b, t1);
+        self.out.vector(native, dst, a, b);
+        self.out.vector(native, t0, b, a);
+        self.out.vector(if is_max { PAND } else { POR }, dst, dst, t0);
+        for (nan, other) in [(a, b), (b, a)] {
+            self.out.vector(CMPPS.double(wide).imm(UNORDERED), t0, nan, nan);
+            self.blend(wide, dst, t0, other, dst);
+        }
+    }
+
+    /// Refines the CPU's estimate `y` by the error `e = 1 - x * y * y`, except where `y` is zero or infinite.
+    fn reciprocal_root(&mut self, dst: u8, x: u8) {
+        let (error, t1) = (self.t0, self.t1);
+        let [one, half, three_eighths, minus_one, sign] =
+            [1.0, 0.5, 0.375, -1.0, -0.0f32].map(|value| self.out.splat(false, value.to_bits().into()));
+        self.copy_vector(error, x);
+        if self.out.evex {
+            const DENORMAL: u8 = 0x20;
+            self.out.vector(FPCLASSPS.imm(DENORMAL), SPARE_MASK, 0, x);
+            self.out.vector(PAND.merging(SPARE_MASK), error, x, sign);
+        }
+        self.out.vector(if self.out.evex { RSQRT14PS } else { RSQRTPS }, dst, 0, error);
+        self.out.vector(MULPS, error, error, dst);
+        self.out.vector(FNMADD213PS, error, dst, one);
+        if self.out.evex {
+            self.out.vector(CMPPS.imm(ORDERED), SPARE_MASK, error, error);
+            self.out.vector(MULPS, t1, dst, half);
+            return self.out.vector(FMADD231PS.merging(SPARE_MASK), dst, t1, error);
+        }
+        // This estimate has only 12 bits, and needs the second term too.
+        self.copy_vector(t1, three_eighths);
+        self.out.vector(FMADD213PS, t1, error, half);
+        self.out.vector(MULPS, t1, t1, error);
+        self.out.vector(FMADD213PS, t1, dst, dst);
+        self.out.vector(CMPPS.imm(GREATER), error, error, minus_one);
+        self.blend(false, dst, error, t1, dst);
+    }
+
+    fn convert(&mut self, op: Lop, conversion: Conversion, rounding: Rounding, types: [Type; 2], dst: u8, source: u8) {
+        use Conversion::*;
+        let [to_wide, from_wide] = types.map(|ty| ty == Type::B64);
+        let rounds = matches!(conversion, SignedToFloat | UnsignedToFloat | FloatToFloat) && (from_wide || !to_wide);
+        let own = self.prepare(op, rounds.then_some(rounding));
+        let form = match (conversion, to_wide) {
+            (SignedToFloat, false) => CVTDQ2PS,
+            (SignedToFloat, true) => CVTDQ2PD,
+            (UnsignedToFloat, false) => CVTUDQ2PS,
+            (UnsignedToFloat, true) => CVTUDQ2PD,
+            (FloatToSigned, false) => [CVTTPS2DQ, CVTTPD2DQ][usize::from(from_wide)],
+            (FloatToSigned, true) => CVTTPS2QQ,
+            (FloatToUnsigned, false) => CVTTPS2UDQ,
+            (FloatToUnsigned, true) => CVTTPS2UQQ,
+            (FloatToFloat, false) => CVTPD2PS,
+            (FloatToFloat, true) => CVTPS2PD,
+            (HalfToFloat, _) => {
+                self.narrow(2, dst, source);
+                return self.out.vector(CVTPH2PS, dst, 0, dst);
+            }
+            (FloatToHalf, _) => {
+                self.out.vector(CVTPS2PH.imm(rounding as u8), source, 0, dst);
+                return self.out.vector(PMOVZXWD, dst, 0, dst);
+            }
+        };
+        self.out.vector(form.wide(from_wide).rounding(own), dst, 0, source);
+    }
+}

@@ -1,0 +1,167 @@
+//! Loads and stores. Addresses have been checked by now.
+
+use super::encode::{Mem, Rm};
+use super::forms::*;
+use super::scalars::{LEA, MOV, MOVSXD};
+use super::{CONTEXT, Emitter, RAX, RDX, SPARE_MASK, anchor_register, reg};
+use crate::alloc::Place;
+use crate::ir::Type;
+use crate::jit::lir::{At, Elements, Indexing, Lop};
+use crate::runtime::Context;
+use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
+use std::mem::offset_of;
+
+fn element_type(size: u8) -> Type {
+    if size == 8 { Type::B64 } else { Type::B32 }
+}
+
+impl Emitter<'_> {
+    /// May use `rax`.
+    fn address(&mut self, At(anchor, displacement): At, pointer: Place) -> Mem {
+        match (anchor_register(anchor), pointer) {
+            (Some(base), Place::Imm(offset)) => Mem::at(base, displacement + offset as i32),
+            (Some(base), _) => Mem { base, index: Some((reg(pointer), 0)), displacement },
+            (None, _) => Mem::at(self.in_register(pointer, true, RAX), displacement),
+        }
+    }
+
+    /// May use `rax`.
+    fn indexed(&mut self, at: At, pointer: Place, indices: u8, indexing: Indexing) -> Mem {
+        let mut memory = self.address(at, pointer);
+        if memory.index.is_some() {
+            self.out.plain(true, LEA, RAX, memory);
+            memory = Mem::at(RAX, 0);
+        }
+        Mem { index: Some((indices, indexing.scale.ilog2() as u8)), ..memory }
+    }
+
+    pub(super) fn access(&mut self, op: Lop, dst: u8, args: &[Place]) {
+        match op {
+            Lop::Load(Elements { at, size }) => {
+                let from = self.address(at, args[0]);
+                self.load_scalar(dst, size, from);
+            }
+            Lop::Store(Elements { at, size }) => {
+                let to = self.address(at, args[0]);
+                self.store_scalar(to, size, args[1]);
+            }
+            Lop::SplatLoad(Elements { at, size }) => {
+                let from = self.address(at, args[0]);
+                if size >= 4 {
+                    return self.broadcast(dst, size == 8, from);
+                }
+                self.load_scalar(RAX, size, from);
+                self.vector_operation(Lop::Splat(Type::B32), dst, &[Place::Register(RAX)]);
+            }
+            Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
+            Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
+            Lop::Gather(elements, indexing) => self.gather(elements, indexing, dst, args),
+            Lop::Scatter(elements, indexing) if self.out.evex && elements.size >= 4 => {
+                self.consumable_mask(args[3], Type::B32);
+                let to = self.indexed(elements.at, args[0], reg(args[1]), indexing);
+                let form = if indexing.ty == Type::B64 { PSCATTERQD } else { PSCATTERDD };
+                self.out.vector(form.wide(elements.size == 8).merging(SPARE_MASK), reg(args[2]), 0, to);
+            }
+            Lop::Scatter(elements, indexing) => self.scatter_one_by_one(elements, indexing, args),
+            _ => unreachable!("{op:?} is no access"),
+        }
+    }
+
+    fn optional_mask(&mut self, mask: Place, size: u8) -> Option<u8> {
+        (mask != Place::Imm(-1)).then(|| self.mask_in_register(mask, element_type(size), self.t0))
+    }
+
+    fn load_vector(&mut self, Elements { at, size }: Elements, dst: u8, pointer: Place, mask: Place) {
+        let mask = self.optional_mask(mask, size);
+        let from = self.address(at, pointer);
+        match mask {
+            Some(mask) if !self.out.evex => {
+                self.out.vex(if size == 8 { MASKMOVPD } else { MASKMOVPS }, dst, mask, from)
+            }
+            _ => {
+                let form = [PMOVZXBD, PMOVZXWD, MOVUPS, MOVUPS.double(true)][size.ilog2() as usize];
+                self.out.vector(form.zeroing(mask.unwrap_or(0)), dst, 0, from);
+            }
+        }
+    }
+
+    fn store_vector(&mut self, Elements { at, size }: Elements, pointer: Place, data: u8, mask: Place) {
+        let mask = self.optional_mask(mask, size);
+        let to = self.address(at, pointer);
+        match mask {
+            Some(mask) if !self.out.evex => {
+                self.out.vex(if size == 8 { MASKMOVPD_STORE } else { MASKMOVPS_STORE }, data, mask, to)
+            }
+            None if !self.out.evex && size < 4 => {
+                self.narrow(size, self.t0, data);
+                self.out.vex(if size == 1 { MOVD_OUT.wide(true) } else { MOVUPS_STORE }.length(0), self.t0, 0, to);
+            }
+            _ => {
+                let form = [PMOVDB, PMOVDW, MOVUPS_STORE, MOVUPS_STORE.double(true)][size.ilog2() as usize];
+                self.out.vector(form.merging(mask.unwrap_or(0)), data, 0, to);
+            }
+        }
+    }
+
+    /// Gathers and scatters clear their mask, so they get a copy: the spare mask register, or the first temporary.
+    fn consumable_mask(&mut self, mask: Place, ty: Type) {
+        let source = self.mask_in_register(mask, ty, self.t0);
+        match self.out.evex {
+            true if source != SPARE_MASK => self.out.vex(KMOVW.length(0), SPARE_MASK, 0, source),
+            true => {}
+            false => self.copy_vector(self.t0, source),
+        }
+    }
+
+    fn gather(&mut self, Elements { at, size }: Elements, indexing: Indexing, dst: u8, args: &[Place]) {
+        let wide_indices = indexing.ty == Type::B64;
+        self.consumable_mask(args[2], if wide_indices { Type::B64 } else { element_type(size) });
+        if !self.out.evex && wide_indices && size == 4 {
+            self.halve_mask(self.t0, self.t0);
+        }
+        let from = self.indexed(at, args[0], reg(args[1]), indexing);
+        let form = if wide_indices { PGATHERQD } else { PGATHERDD }.wide(size == 8);
+        // Otherwise it would wait for the register's old value.
+        self.out.vector(PXOR.length(0), dst, dst, dst);
+        if self.out.evex {
+            self.out.vector(form.merging(SPARE_MASK), dst, 0, from)
+        } else {
+            self.out.vex(form, dst, self.t0, from)
+        }
+    }
+
+    fn scatter_one_by_one(
+        &mut self,
+        Elements { at: At(anchor, displacement), size }: Elements,
+        indexing: Indexing,
+        args: &[Place],
+    ) {
+        let (wide_indices, wide) = (indexing.ty == Type::B64, size == 8);
+        let [indices, data] = [0, 64].map(|offset| Mem::at(CONTEXT, (offset_of!(Context, results) + offset) as i32));
+        let element = |table: Mem, wide: bool| Mem { index: Some((RDX, 2 + u8::from(wide))), ..table };
+        let [next, done] = [(); 2].map(|()| self.out.asm.new_dynamic_label());
+        self.out.vector(MOVUPS_STORE, reg(args[1]), 0, indices);
+        self.out.vector(MOVUPS_STORE, reg(args[2]), 0, data);
+        self.mask_to_bits(RAX, args[3], if wide_indices { Type::B64 } else { element_type(size) });
+        dynasm!(self.out.asm; .arch x64; test eax, eax; jz =>done; =>next; tzcnt edx, eax);
+        self.out.vector(MOVD.length(0).wide(wide), self.t0, 0, element(data, wide));
+        self.out.plain(true, if wide_indices { MOV } else { MOVSXD }, RDX, element(indices, wide_indices));
+        let scaled = Some((RDX, indexing.scale.ilog2() as u8));
+        let to = match (anchor_register(anchor), args[0]) {
+            (Some(base), Place::Imm(offset)) => Mem { base, index: scaled, displacement: displacement + offset as i32 },
+            (anchor, pointer) => {
+                if let Place::Imm(bits) = pointer {
+                    let constant: Rm = self.out.splat(true, bits as u64);
+                    dynasm!(self.out.asm; .arch x64; shl rdx, indexing.scale.ilog2() as i8);
+                    self.out.plain(true, &[0x03], RDX, constant);
+                } else {
+                    self.out.plain(true, LEA, RDX, Mem { base: reg(pointer), index: scaled, displacement: 0 });
+                }
+                Mem { base: RDX, index: anchor.map(|anchor| (anchor, 0)), displacement }
+            }
+        };
+        let form = [PEXTRB.imm(0), PEXTRW.imm(0), MOVD_OUT, MOVD_OUT.wide(true)][size.ilog2() as usize];
+        self.out.vector(form.length(0), self.t0, 0, to);
+        dynasm!(self.out.asm; .arch x64; blsr eax, eax; jnz =>next; =>done);
+    }
+}

@@ -1,0 +1,222 @@
+//! The x86-64 back end, for AVX2 and AVX-512.
+//!
+//! The code is entered as `extern "sysv64" fn(context, frame) -> frame`, and goes on at the frame's `resume`.
+//!
+//! | Register | Use |
+//! |---|---|
+//! | `rbx` | the context; scratch slots lie below it, and the sites' windows after it |
+//! | `rbp` | the running group's frame |
+//! | `rax`, `rdx`, the last two vectors, `k7` | temporaries of one instruction |
+//!
+//! Nothing lives on the native stack but the caller's registers, so a group can stop anywhere.
+
+mod control;
+mod encode;
+mod floats;
+mod forms;
+mod memory;
+mod scalars;
+mod vectors;
+
+use crate::alloc::{self, Allocation, Machine, Move, Place, Register, Step};
+use crate::ir::{Denormals, FloatMode, FloatOp, IntOp, Rounding, Table};
+use crate::jit::lir::*;
+use crate::jit::site::Site;
+use crate::jit::{Image, Target};
+use crate::{Error, ErrorKind};
+use dynasmrt::DynamicLabel;
+use encode::{Encoder, Mem, Rm};
+
+const RAX: u8 = 0;
+const RDX: u8 = 2;
+const CONTEXT: u8 = 3;
+const FRAME: u8 = 5;
+const SPARE_MASK: u8 = 7;
+
+/// The allocator's numbers for the first vector and the first mask register.
+const VECTORS: Register = 16;
+const MASKS: Register = 48;
+
+impl Machine for Target {
+    fn holder(&self, class: Class) -> Class {
+        if class == Class::Mask && !self.has_masks() { Class::Vector } else { class }
+    }
+
+    fn allocatable(&self, class: Class) -> u64 {
+        match class {
+            Class::Scalar => 0xffc2,
+            Class::Vector => ((1 << self.vector_registers()) - 1) << VECTORS,
+            Class::Mask if self.has_masks() => 0x7e << MASKS,
+            Class::Mask => 0,
+        }
+    }
+
+    fn foldable(&self, op: Lop) -> u8 {
+        // Rounding within an instruction needs registers.
+        let rounds = |mode: FloatMode| mode.rounding != Rounding::Nearest;
+        match op {
+            Lop::Float(_, mode, _) if rounds(mode) => 0,
+            Lop::Float(FloatOp::Fma, ..) => 0b111,
+            Lop::VectorInt(IntOp::MulHighS | IntOp::MulHighU, _) => 0,
+            Lop::VectorInt(..) | Lop::MulWide(_) | Lop::VectorCompare(..) | Lop::FloatCompare(..) | Lop::Float(..) => {
+                0b10
+            }
+            Lop::VectorSelect(_) => 0b10,
+            Lop::Permute => 0b1,
+            _ => 0,
+        }
+    }
+
+    fn unconstrained(&self, op: Lop) -> u8 {
+        match op {
+            Lop::Keep | Lop::Copy => 0b1,
+            Lop::Check(_) => 0b100,
+            _ => 0,
+        }
+    }
+
+    fn clobbers_early(&self, op: Lop) -> bool {
+        matches!(
+            op,
+            Lop::Check(_) | Lop::Gather(..) | Lop::Float(FloatOp::RsqrtApprox | FloatOp::Min | FloatOp::Max, ..)
+        )
+    }
+}
+
+struct Emitter<'a> {
+    out: Encoder,
+    target: Target,
+    sites: &'a Table<SiteId, Site>,
+    labels: Table<Label, DynamicLabel>,
+    routines: control::Routines,
+    stubs: Vec<control::CheckStub>,
+    /// The mode between instructions that need no other, and the one that MXCSR is in.
+    usual_mode: floats::Mode,
+    mode: floats::Mode,
+    changes_mode: bool,
+    parks: bool,
+    /// The two vector temporaries.
+    t0: u8,
+    t1: u8,
+}
+
+pub fn emit(code: &mut Code, allocation: &mut Allocation, target: Target) -> Result<Image, Error> {
+    let mut out = Encoder::new(target == Target::Avx512, std::mem::take(&mut code.constants));
+    let labels = (0..allocation.label_count).map(|_| out.asm.new_dynamic_label()).collect();
+    let count = |denormals| code.insts.iter().filter(|ins| floats::denormals(ins.op) == denormals).count();
+    let usual_mode =
+        floats::Mode { rounding: Rounding::Nearest, flushes: count(Denormals::Flush) > count(Denormals::Keep) };
+    let mut emitter = Emitter {
+        routines: control::Routines::new(&mut out),
+        out,
+        target,
+        sites: &code.sites,
+        labels,
+        stubs: Vec::new(),
+        usual_mode,
+        mode: usual_mode,
+        changes_mode: usual_mode.flushes,
+        parks: code.insts.iter().any(|ins| matches!(ins.op, Lop::Park(_) | Lop::Pass(_))),
+        t0: target.vector_registers() as u8,
+        t1: target.vector_registers() as u8 + 1,
+    };
+    let start = emitter.entry();
+    let resolve =
+        |place| if let Place::Slot(vreg) = place { Place::Memory(allocation.slots.addresses[vreg]) } else { place };
+    let resolved = |step: Move| Move { to: resolve(step.to), from: resolve(step.from), ..step };
+    let spare = |class| {
+        Place::Register(match class {
+            Class::Scalar => RDX,
+            Class::Vector => VECTORS + target.vector_registers() as u8 + 1,
+            Class::Mask => MASKS + SPARE_MASK,
+        })
+    };
+    let mut steps = std::mem::take(&mut allocation.streams).into_iter().flatten().peekable();
+    while let Some(step) = steps.next() {
+        match step {
+            Step::Move(step) => emitter.transfer(resolved(step)),
+            Step::Moves(moves) => {
+                alloc::sequence(moves.into_iter().map(resolved).collect(), spare, |step| emitter.transfer(step))
+            }
+            Step::Do { op: Lop::Jump(to), .. } if matches!(steps.peek(), Some(Step::Do { op: Lop::Label(next), .. }) if *next == to) =>
+            {
+                emitter.restore_mode();
+            }
+            Step::Do { op, dst, mut args } => {
+                args.iter_mut().for_each(|arg| *arg = resolve(*arg));
+                emitter.instruction(op, dst.map_or(0, number), &args);
+            }
+        }
+    }
+    let (finished, leave) = emitter.epilogue();
+    let Encoder { asm, constants, .. } = emitter.out;
+    let text = asm.finalize().map_err(|error| Error::new(ErrorKind::Internal, format!("cannot assemble: {error}")))?;
+    let mut bytes: Vec<u8> = constants.iter().rev().flatten().flat_map(|word| word.to_le_bytes()).collect();
+    let entry = bytes.len();
+    bytes.extend(text);
+    Ok(Image { bytes, entry, start: entry + start, finished: entry + finished, leave: entry + leave })
+}
+
+/// The number that encodings use.
+fn number(register: Register) -> u8 {
+    register - [0, VECTORS, VECTORS, MASKS][usize::from(register) / 16]
+}
+
+fn anchor_register(anchor: Anchor) -> Option<u8> {
+    match anchor {
+        Anchor::None => None,
+        Anchor::Context => Some(CONTEXT),
+        Anchor::Frame => Some(FRAME),
+    }
+}
+
+/// An address in the context or the frame.
+fn anchored(At(anchor, displacement): At) -> Mem {
+    Mem::at(anchor_register(anchor).expect("it has an anchor"), displacement)
+}
+
+/// An operand that the allocator put in a register.
+fn reg(place: Place) -> u8 {
+    let Place::Register(register) = place else { unreachable!("{place:?} is in no register") };
+    number(register)
+}
+
+/// An operand that may also be in memory.
+fn rm(place: Place) -> Rm {
+    match place {
+        Place::Memory(at) | Place::Home(Home::Element(at, _)) => anchored(at).into(),
+        Place::Home(Home::Constant(index)) => Rm::Constant(index),
+        _ => Rm::Reg(reg(place)),
+    }
+}
+
+impl Emitter<'_> {
+    fn transfer(&mut self, Move { to, from, class }: Move) {
+        match class {
+            _ if to == from => {}
+            Class::Scalar => self.move_scalar(to, from),
+            Class::Vector => self.move_vector(to, from),
+            Class::Mask => self.move_mask(to, from),
+        }
+    }
+
+    fn instruction(&mut self, op: Lop, dst: u8, args: &[Place]) {
+        use Lop::*;
+        match op {
+            Label(_) | Jump(_) | Branch(..) | Finish | Park(_) | Pass(_) | Call(_) | ColdCall(_) | Fence => {
+                self.control(op, args)
+            }
+            Check(site) => self.check(site, dst, args),
+            Int(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros | TrailingZeros | Sext
+            | Trunc => self.scalar(op, dst, args),
+            Load(_) | Store(_) | SplatLoad(_) | VectorLoad(_) | VectorStore(_) | Gather(..) | Scatter(..) => {
+                self.access(op, dst, args)
+            }
+            Float(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),
+            MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {
+                self.mask_operation(op, dst, args)
+            }
+            _ => self.vector_operation(op, dst, args),
+        }
+    }
+}
