@@ -2,6 +2,7 @@
 
 use super::constant::Constant;
 use super::declaration::{Declaration, Header, StateSpace};
+use super::index::skip_header;
 use super::lexer::{Lexer, Position, Token, locate};
 use super::{Result, invalid, limits};
 
@@ -109,6 +110,8 @@ impl<'a> Lexer<'a> {
             Token::Name(name) if self.eat(b':') => Some(self.labelled(name)?),
             Token::Name(opcode) => Some(self.instruction(None, opcode)?),
             Token::Dotted("pragma") => self.pragma().map(|()| None)?,
+            // The linker resolves names whether they are declared or not.
+            Token::Dotted("extern") if self.token == Token::Dotted("func") => skip_header(self).map(|_| None)?,
             Token::Dotted("loc" | "file") => {
                 self.source_position();
                 None

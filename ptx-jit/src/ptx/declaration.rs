@@ -42,6 +42,8 @@ pub struct Layout {
     pub align: u32,
     pub managed: bool,
     pub initializer: Option<Position>,
+    /// Of the declaration in the text.
+    pub offset: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +73,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn layout(&mut self) -> Result<Layout> {
+        let offset = self.position.offset;
         let space = self.dotted().and_then(StateSpace::parse).ok_or_else(|| invalid("expected a state space"))?;
         let (mut ty, mut vector, mut align, mut managed, mut is_pointer) = (None, 1, 0, false, false);
         while let Some(word) = self.dotted() {
@@ -99,7 +102,7 @@ impl<'a> Lexer<'a> {
         }
         let size = ty.bytes() * vector;
         let (dimensions, align) = (SmallVec::new(), align.max(size));
-        Ok(Layout { space, ty, vector, dimensions, size: size.into(), align, managed, initializer: None })
+        Ok(Layout { space, ty, vector, dimensions, size: size.into(), align, managed, initializer: None, offset })
     }
 
     /// The list after `.attribute`. Tells whether it holds `.managed`.
@@ -118,6 +121,9 @@ impl<'a> Lexer<'a> {
     fn declarator(&mut self, mut layout: Layout) -> Result<Declaration<'a>> {
         let (name, mut range) = (self.name()?, None);
         if self.eat(b'<') {
+            if layout.space != StateSpace::Register {
+                return Err(invalid("only registers can be declared as a range"));
+            }
             range = Some(limits::REGISTERS_IN_RANGE.check(self.integer()?)?);
             self.expect(b'>')?;
         }

@@ -1,9 +1,11 @@
 //! Finds the functions and variables of one translation unit, and skips their bodies and initialisers.
 
-use super::declaration::{Layout, StateSpace};
+use super::declaration::{Declaration, Layout, StateSpace};
 use super::lexer::{Lexer, Position, Token, locate};
 use super::{Result, invalid};
 use crate::{Error, ErrorKind};
+use memchr::memmem::Finder;
+use std::sync::LazyLock;
 
 /// Minor versions only add instructions, and one that is unknown is refused by name.
 const NEWEST_MAJOR_VERSION: u32 = 9;
@@ -84,7 +86,10 @@ impl Index {
         lexer.advance();
         match word {
             "entry" | "func" => {
-                if let Some(name) = skip_function(lexer)? {
+                if let Some(name) = skip_header(lexer)? {
+                    let body = lexer.clone();
+                    lexer.skip_braces()?;
+                    self.add_inner_variables(&body, lexer.since(body.position));
                     self.add(name, linkage, Definition::Function { start, is_kernel: word == "entry" });
                 }
             }
@@ -110,6 +115,28 @@ impl Index {
         self.items.push(Item { name: name.into(), linkage, definition });
     }
 
+    /// A body may declare module variables, which must be known before it is parsed. A malformed declaration is
+    /// reported when it is.
+    fn add_inner_variables(&mut self, start: &Lexer, body: &str) {
+        static FINDERS: LazyLock<[Finder; 2]> = LazyLock::new(|| [".global", ".const"].map(Finder::new));
+        for finder in &*FINDERS {
+            let mut lexer = start.clone();
+            for index in finder.find_iter(body.as_bytes()) {
+                let offset = start.position.offset + index;
+                if body.as_bytes()[index - 1].is_ascii_alphanumeric() {
+                    continue;
+                }
+                while lexer.position.offset < offset && lexer.advance() != Token::End {}
+                if lexer.position.offset > offset {
+                    continue;
+                }
+                for Declaration { name, layout, .. } in lexer.declarations().unwrap_or_default() {
+                    self.add(&inner_name(name, &layout), Linkage::Unit, Definition::Variable(layout));
+                }
+            }
+        }
+    }
+
     fn target(&mut self, lexer: &mut Lexer) -> Result<()> {
         loop {
             let name = lexer.name()?;
@@ -123,6 +150,11 @@ impl Index {
             }
         }
     }
+}
+
+/// The module's name for a variable that a function declares.
+pub fn inner_name(name: &str, layout: &Layout) -> String {
+    format!("{name}@{}", layout.offset)
 }
 
 fn version(lexer: &mut Lexer) -> Result<()> {
@@ -143,8 +175,8 @@ fn version(lexer: &mut Lexer) -> Result<()> {
     }
 }
 
-/// Gives the function's name if it has a body.
-fn skip_function<'a>(lexer: &mut Lexer<'a>) -> Result<Option<&'a str>> {
+/// Stops at the body and gives the function's name, or else passes the `;`.
+pub fn skip_header<'a>(lexer: &mut Lexer<'a>) -> Result<Option<&'a str>> {
     let (mut name, mut depth) = (None, 0i64);
     while !lexer.is(b'{') {
         match lexer.advance() {
@@ -157,6 +189,5 @@ fn skip_function<'a>(lexer: &mut Lexer<'a>) -> Result<Option<&'a str>> {
             _ => {}
         }
     }
-    lexer.skip_braces()?;
     name.map(Some).ok_or_else(|| invalid("the function has no name, or its parentheses do not match"))
 }

@@ -78,7 +78,8 @@ impl<'a> Lexer<'a> {
     /// The end of the comment that starts at `offset`, if one does.
     fn comment_end(&self, offset: usize) -> Option<usize> {
         let end = match (self.byte(offset), self.byte(offset + 1)) {
-            (b'/', b'/') => self.find(offset, b'\n'),
+            // The preprocessor's line markers count as comments.
+            (b'/', b'/') | (b'#', b' ' | b'l') => self.find(offset, b'\n'),
             (b'/', b'*') => self.text[offset + 2..].find("*/").map(|index| offset + index + 4),
             _ => return None,
         };
@@ -172,6 +173,11 @@ impl<'a> Lexer<'a> {
         self.skip_to(offset);
         self.advance();
         Ok(())
+    }
+
+    /// The text from `start` up to the current token.
+    pub fn since(&self, start: Position) -> &'a str {
+        &self.text[start.offset..self.position.offset]
     }
 
     pub fn is(&self, punct: u8) -> bool {

@@ -47,6 +47,7 @@ pub struct Launch {
     /// The address of each of [`crate::Module::variables`].
     pub symbols: Arc<[u64]>,
     /// `%envreg0` to `%envreg3`. A cooperative launch puts the high and low words of its grid workspace in 1 and 2.
+    /// The last holds the number of multiprocessors.
     pub environment: [u32; 4],
     pub host: Arc<dyn Host>,
 }

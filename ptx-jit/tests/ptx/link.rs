@@ -71,3 +71,24 @@ fn a_kernel_counts_only_the_memory_that_it_reaches() {
     assert_eq!(describe("call leaf; st.shared.u8 [dynamic], 1;"), (32, 48, false));
     assert_eq!(describe("call endless;"), (0, 0, true));
 }
+
+#[test]
+fn functions_declare_variables_of_their_own() {
+    let other = ".func (.reg .u32 x) other() {.global .u32 own = 5;.extern .func unused(); ld.global.u32 x, [own]; }";
+    let body = "// A comment declares nothing: .global .u8 x[] = {
+        # 7 \"marker.cu\"
+        .const .u32 own[2] = {1, 2}; ld.const.u32 %r0, own[1]; { .global .u32 own; ld.global.u32 %r1, [own]; }
+        call (%r2), other; ld.const.u32 %r3, [own]; st.v4.u32 [%data], {%r0, %r1, %r2, %r3};";
+    assert_eq!(Machine::new().run(&[module(other, body)], 1, &[9; 4]).unwrap(), [2, 0, 5, 1]);
+}
+
+#[test]
+fn parameters_may_be_vectors_and_arrays() {
+    let function =
+        ".func (.reg .v4 .u16 low, .reg .u32 unused, .reg .b128 wide) mix(.reg .v4 .u32 v, .param .u32 a[2]) {
+            .reg .u32 last; ld.param.u32 last, a[1]; mov.b64 low, {v.w, last}; mov.b128 wide, {v.z, v.y, v.x, last};
+        }";
+    let body = ".reg .v4 .u32 v; .reg .v4 .u16 low; .param .u32 a[2]; mov.v4.u32 v, %ntid; mov.u32 v.w, 0x50004;
+        st.param.u32 a[1], 7; call (low, _, %q0), mix, (v, a); st.b128 [%data], %q0; st.v4.u16 [%data+16], low;";
+    assert_eq!(Machine::new().run(&[module(function, body)], 3, &[0; 6]).unwrap(), [1, 1, 3, 7, 0x50004, 7]);
+}

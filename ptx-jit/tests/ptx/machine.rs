@@ -152,7 +152,9 @@ impl Machine {
         let module = Module::new(units.to_vec()).unwrap();
         let expected = self.run_on(Engine::Interpreter, &module, threads, data);
         for engine in [Engine::Jit, Engine::Avx2] {
-            assert_eq!(self.run_on(engine, &module, threads, data), expected, "{engine:?} and the interpreter differ");
+            // Engines may notice a stack overflow at different lines.
+            let found = self.run_on(engine, &module, threads, data).map_err(|fault| fault.kind);
+            assert_eq!(found, expected.clone().map_err(|fault| fault.kind), "{engine:?} and the interpreter differ");
         }
         expected
     }

@@ -20,6 +20,9 @@ use std::rc::Rc;
 /// For each parameter or result, the offset and size of each word that carries it.
 type Places = Vec<Vec<(u32, u32)>>;
 
+/// Of each parameter and each result, in words of 4 bytes. A function fits a prototype with the same sizes.
+pub type Sizes = [Vec<u32>; 2];
+
 pub struct Signature {
     parameters: Places,
     results: Places,
@@ -36,11 +39,9 @@ impl Signature {
         Self { parameters: places(parameters), results: places(results) }
     }
 
-    /// Whether parameters and results have the same sizes, in words of 4 bytes.
-    fn fits(&self, other: &Self) -> bool {
-        let size = |places: &Vec<(u32, u32)>| places.iter().map(|(_, size)| size.div_ceil(4)).sum::<u32>();
-        self.parameters.iter().map(size).eq(other.parameters.iter().map(size))
-            && self.results.iter().map(size).eq(other.results.iter().map(size))
+    fn sizes(&self) -> Sizes {
+        let size = |places: &Vec<(u32, u32)>| places.iter().map(|(_, size)| size.div_ceil(4)).sum();
+        [&self.parameters, &self.results].map(|list| list.iter().map(size).collect())
     }
 }
 
@@ -110,9 +111,9 @@ impl<'a> Lowerer<'a> {
         }
         let mut returned = invoke(words).into_iter();
         for (result, places) in site.results.iter().zip(&signature.results) {
-            let binding = self.binding(result)?;
+            let binding = (!matches!(result, Operand::Sink)).then(|| self.binding(result)).transpose()?;
             for (&(offset, size), word) in places.iter().zip(&mut returned) {
-                self.write_word(binding, offset, size, word)?;
+                binding.map(|binding| self.write_word(binding, offset, size, word)).transpose()?;
             }
         }
         self.check_size()
@@ -150,29 +151,33 @@ impl<'a> Lowerer<'a> {
         let &Operand::Name { name, .. } = description else {
             return Err(invalid("expected a prototype or a list of targets"));
         };
-        let (linked, mut candidates) = (self.linked, Vec::new());
-        let wanted = match self.scopes.find(name) {
+        let linked = self.linked;
+        if self.kernel.indirect_targets.is_empty() {
+            for &function in linked.address_taken() {
+                let sizes = self.signature(function)?.sizes();
+                self.kernel.indirect_targets.entry(sizes).or_default().push(function);
+            }
+        }
+        match self.scopes.find(name) {
             Some(Binding::Targets(names)) => {
                 let resolve = |name: &&str| match linked.resolve(self.unit, name) {
                     Some(Symbol::Function(function)) => Ok(function),
                     _ => Err(missing_function(name)),
                 };
-                return names.iter().map(resolve).collect();
+                names.iter().map(resolve).collect()
             }
-            Some(Binding::Prototype(header)) => Some(Signature::new(&header.parameters, &header.results)),
-            _ => self.object(name).map(|_| None)?,
-        };
-        for &function in linked.address_taken() {
-            let signature = self.signature(function)?;
-            let counts = (signature.parameters.len(), signature.results.len());
-            if wanted
-                .as_ref()
-                .map_or(counts == (site.arguments.len(), site.results.len()), |wanted| wanted.fits(&signature))
-            {
-                candidates.push(function);
+            Some(Binding::Prototype(header)) => {
+                let sizes = Signature::new(&header.parameters, &header.results).sizes();
+                Ok(self.kernel.indirect_targets.get(&sizes).cloned().unwrap_or_default())
+            }
+            _ => {
+                self.object(name)?;
+                let counts = [site.arguments.len(), site.results.len()];
+                let fitting =
+                    self.kernel.indirect_targets.iter().filter(|(sizes, _)| sizes.each_ref().map(Vec::len) == counts);
+                Ok(fitting.flat_map(|(_, functions)| functions).copied().collect())
             }
         }
-        Ok(candidates)
     }
 
     pub fn trap(&mut self, trap: Trap) -> Result<()> {

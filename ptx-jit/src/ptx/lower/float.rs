@@ -114,6 +114,9 @@ pub fn root_or_reciprocal(cx: &mut Lowerer) -> Result<()> {
         return cx.result(ty, approx::on_upper_word(a, |a| a.reciprocal(IEEE)));
     }
     let rounding = if ty == F32 && cx.flag("approx") { Rounding::Nearest } else { cx.required_rounding()? };
+    if ty == F64 && !is_root && cx.flag("ftz") {
+        return cx.result(ty, a.flushed().reciprocal(FloatMode { rounding, ..IEEE }).flushed());
+    }
     let mode = FloatMode { rounding, denormals: cx.denormals(ty) };
     cx.result(ty, if is_root { a.float(FloatOp::Sqrt, mode, &[]) } else { a.reciprocal(mode) })
 }

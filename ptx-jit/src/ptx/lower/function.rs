@@ -7,8 +7,9 @@ use super::{Frame, KernelState, Late};
 use crate::ir::{self, Op, Terminator, Type};
 use crate::ptx::body::{Body, Instruction, Operand, Statement};
 use crate::ptx::declaration::{Declaration, Header, Layout, StateSpace};
+use crate::ptx::index::inner_name;
 use crate::ptx::lexer::locate;
-use crate::ptx::link::Linked;
+use crate::ptx::link::{Linked, Symbol};
 use crate::ptx::types::Ty;
 use crate::ptx::{Result, invalid, limits};
 
@@ -153,12 +154,14 @@ impl<'a> Lowerer<'a> {
                 return Err(invalid("a register cannot be an array"));
             }
             (StateSpace::Register, Some(count)) => return self.scopes.bind_range(name, *count, layout),
-            (_, Some(_)) => return Err(invalid("only registers can be declared as a range")),
             (StateSpace::Register, _) => self.scopes.new_register(layout),
             (StateSpace::Param, _) => Binding::Parameter(self.new_words(layout)?),
             (StateSpace::Local, _) => Binding::Local(self.allocate_local(layout)?, layout),
             (StateSpace::Shared, _) => Binding::Shared(self.kernel.allocate_shared(layout.size, layout.align)?, layout),
-            _ => return Err(invalid(".global and .const variables must be declared outside functions")),
+            _ => match self.linked.resolve(self.unit, &inner_name(name, layout)) {
+                Some(Symbol::Variable(index)) => Binding::Variable(index),
+                _ => return Err(invalid("the declaration was not indexed")),
+            },
         };
         self.check_size()?;
         self.scopes.bind(name, binding)

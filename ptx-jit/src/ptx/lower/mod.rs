@@ -60,6 +60,8 @@ struct KernelState {
     ids: FxHashMap<usize, FuncId>,
     shared_addresses: FxHashMap<usize, u32>,
     signatures: FxHashMap<usize, std::rc::Rc<call::Signature>>,
+    /// The functions whose address is taken, once an indirect call has asked.
+    indirect_targets: FxHashMap<call::Sizes, Vec<usize>>,
     dynamic_shared_align: u32,
     is_explicit_cluster: bool,
     /// In the functions that are finished.

@@ -91,7 +91,7 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    /// Reads a video instruction's operand, whose part selects bytes and not a vector's element.
+    /// The register and the part in a video instruction's operand, where a part selects bytes and not a vector's element.
     pub fn whole_register(&mut self, operand: &'a Operand<'a>) -> Result<Option<(Register, Option<&'a str>)>> {
         let &Operand::Name { name, part, offset: 0 } = operand else { return Ok(None) };
         match self.scopes.find(name) {
@@ -159,14 +159,15 @@ impl<'a> Lowerer<'a> {
         let of = |space, address, layout: &Layout| {
             Ok(Object { space, address, element_bytes: layout.ty.bytes() * layout.vector })
         };
-        match self.scopes.find(name) {
+        let symbol = match self.scopes.find(name) {
+            Some(Binding::Variable(index)) => Some(Symbol::Variable(index)),
             Some(Binding::KernelParameter(offset, layout)) => return of(Space::Param, ir.word(offset), layout),
             Some(Binding::Local(offset, layout)) => return of(Space::Local, self.local_address(offset), layout),
             Some(Binding::Shared(address, layout)) => return of(Space::Shared, ir.word(address), layout),
             Some(_) => return Err(invalid(format!("`{name}` has no address"))),
-            None => {}
-        }
-        match linked.resolve(self.unit, name) {
+            None => linked.resolve(self.unit, name),
+        };
+        match symbol {
             Some(Symbol::Variable(index)) => {
                 of(Space::Generic, ir.emit(Op::Symbol(index as u32), Type::B64, &[]), &linked.variables[index].layout)
             }
@@ -247,6 +248,11 @@ impl<'a> Lowerer<'a> {
 
     /// Reads `count` elements from a list in braces, a vector register or the halves of a `.b128`.
     pub fn read_vector(&mut self, operand: &'a Operand<'a>, ty: Ty, count: usize) -> Result<Vals<'a>> {
+        if let (&Operand::Name { name, part: None, .. }, 4) = (operand, count)
+            && self.special_register(name, Some("w")).is_some()
+        {
+            return ["x", "y", "z", "w"].into_iter().map(|part| self.read_name(name, Some(part), ty)).collect();
+        }
         self.check_count(operand, count)?;
         match (operand, self.register(operand)?) {
             (Operand::Vector(parts), _) => parts.iter().map(|part| self.read(part, ty)).collect(),

@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::memory::Pointer;
-use super::scope::Binding;
+use super::scope::{Binding, Register};
 use super::value::{Emitter, Val, Vals, ones};
 use crate::ir::{self, Id, Op, Order, Space, Terminator, Type};
 use crate::ptx::body::{Body, Operand, Statement};
@@ -17,6 +17,7 @@ pub struct Words {
     first: ir::Var,
     word_bytes: u32,
     size: u32,
+    element_bytes: u32,
 }
 
 /// Words have 8 bytes where they could be pointers.
@@ -64,6 +65,17 @@ impl Words {
     }
 }
 
+impl Register {
+    /// The elements that hold the word of `size` bytes at `offset`, and the type to move each as.
+    fn parts(self, offset: u32, size: u32) -> Result<(Vec<Self>, Ty)> {
+        let step = if self.vector == 1 { size } else { self.ty.bytes() };
+        if !size.is_power_of_two() || size < step || offset + size > step * self.vector {
+            return Err(invalid("the register does not match the parameter"));
+        }
+        Ok(((offset / step..(offset + size) / step).map(|index| self.element(index)).collect(), Ty::of_bits(step * 8)))
+    }
+}
+
 /// The names that the body uses as values. A parameter among them needs an address.
 fn names_used_as_values<'a>(body: &Body<'a>) -> FxHashSet<&'a str> {
     let sources = body.statements.iter().filter_map(|(_, statement)| match statement {
@@ -86,15 +98,24 @@ impl<'a> Lowerer<'a> {
         for _ in word_places(layout) {
             self.ir.keep(self.ir.constant(word_type(word_bytes), 0));
         }
-        Ok(Words { first, word_bytes, size })
+        Ok(Words { first, word_bytes, size, element_bytes: layout.ty.bytes() * layout.vector })
     }
 
     /// The variable and offset, if operand `index` is `[name+offset]` of a `.param` held in words.
     pub fn parameter_place(&mut self, index: usize, size: u32) -> Result<Option<(Words, u32)>> {
-        if let Operand::Address(parts) = self.operand(index)?
-            && let [Operand::Name { name, offset, .. }] = parts[..]
-            && let Some(Binding::Parameter(words)) = self.scopes.find(name)
-        {
+        let (name, offset, is_index) = match self.operand(index)? {
+            Operand::Address(parts) => match parts[..] {
+                [Operand::Name { name, offset, .. }] => (name, offset, false),
+                _ => return Ok(None),
+            },
+            Operand::Element(name, index) => match **index {
+                Operand::Constant(index) => (*name, index.integer()?, true),
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        if let Some(Binding::Parameter(words)) = self.scopes.find(name) {
+            let offset = if is_index { offset.saturating_mul(words.element_bytes.into()) } else { offset };
             // Compilers widen the last element of a small structure to a word.
             if offset.saturating_add(size.into()) > words.size.next_multiple_of(8).into() {
                 return Err(invalid(format!("the access lies outside `{name}`")));
@@ -118,8 +139,12 @@ impl<'a> Lowerer<'a> {
             Binding::Register(register) if register.ty == Ty::Pred && size == 1 => {
                 self.read_register(register, Ty::Pred)?.count(Type::B32)
             }
-            Binding::Register(register) if offset == 0 => self.read_register(register, Ty::of_bits(size * 8))?,
-            _ => return Err(invalid("an argument must be a scalar register, a constant or a .param variable")),
+            Binding::Register(register) => {
+                let (parts, ty) = register.split().parts(offset, size)?;
+                let read = |part| self.read_register(part, ty);
+                self.ir.pack(&parts.into_iter().map(read).collect::<Result<Vals>>()?, ty.bits())
+            }
+            _ => return Err(invalid("an argument must be a register, a constant or a .param variable")),
         })
     }
 
@@ -132,10 +157,13 @@ impl<'a> Lowerer<'a> {
             Binding::Register(register) if register.ty == Ty::Pred => {
                 self.write_register(register, Ty::Pred, value.is(ir::Cond::Ne, 0))?;
             }
-            Binding::Register(register) if offset == 0 => {
-                self.write_register(register, Ty::of_bits(size * 8), value)?
+            Binding::Register(register) => {
+                let (parts, ty) = register.split().parts(offset, size)?;
+                for (index, part) in (0..).zip(parts) {
+                    self.write_register(part, ty, value.field(index * ty.bits(), ty.bits()))?;
+                }
             }
-            _ => return Err(invalid("a result must be a scalar register or a .param variable")),
+            _ => return Err(invalid("a result must be a register or a .param variable")),
         }
         Ok(())
     }

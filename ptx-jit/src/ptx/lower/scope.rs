@@ -45,6 +45,8 @@ pub enum Binding<'a> {
     Local(u32, &'a Layout),
     /// With its address.
     Shared(u32, &'a Layout),
+    /// With its index in the module.
+    Variable(usize),
     Label(ir::Block),
     Prototype(&'a Header<'a>),
     Targets(&'a [&'a str]),

@@ -3,7 +3,7 @@
 use super::value::Val;
 use super::{Late, Lowerer};
 use crate::helper::Helper;
-use crate::ir::{self, Special};
+use crate::ir::{self, IntOp, Special};
 
 /// The most warps that a block can hold, which `%nwarpid` must cover.
 const WARP_SLOTS: u32 = 64;
@@ -25,13 +25,22 @@ impl<'a> Lowerer<'a> {
             return Some(if axis < 3 { ir.special(special) } else { ir.word(0) });
         }
         let from_lane = |bits| ir.word(bits) << ir.special(Special::LaneId);
+        let multiprocessors = || ir.special(Special::Environment(3)).int(IntOp::MaxU, 1);
         let numbered = |prefix, count| name.strip_prefix(prefix)?.parse::<u8>().ok().filter(|&number| number < count);
         Some(match name {
             "laneid" => ir.special(Special::LaneId),
             "warpid" => ir.special(Special::WarpId),
             "nwarpid" => ir.word(WARP_SLOTS),
-            "smid" | "gridid" | "cluster_ctarank" | "current_graph_exec" => ir.word(0),
-            "nsmid" | "cluster_nctarank" => ir.word(1),
+            "smid" => {
+                let axes = [2, 1, 0]
+                    .map(|axis| [Special::GridSize(axis), Special::BlockId(axis)].map(|each| ir.special(each)));
+                axes.into_iter()
+                    .fold(ir.word(0), |outer, [size, id]| outer * size + id)
+                    .int(IntOp::RemU, multiprocessors())
+            }
+            "nsmid" => multiprocessors(),
+            "gridid" | "cluster_ctarank" | "current_graph_exec" => ir.word(0),
+            "cluster_nctarank" => ir.word(1),
             "is_explicit_cluster" => ir.truth(self.kernel.is_explicit_cluster),
             "lanemask_eq" => from_lane(1),
             "lanemask_ge" => from_lane(!0),
