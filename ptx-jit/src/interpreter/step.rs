@@ -175,7 +175,7 @@ impl<'a> Stepper<'a> {
                 helper.run(HelperCall { mask: lanes, args, results: &mut results[..helper.result_count()], memory })?;
             }
             Op::Barrier(kind) => return Ok(Some(Wait::Barrier(kind))),
-            Op::Collective(kind) if collective::members(&args[0], lanes) & live & !lanes != 0 => {
+            Op::Collective(kind) if collective::assembled(&args[0], lanes, live) != lanes => {
                 return Ok(Some(Wait::Collective(kind, rows as u8)));
             }
             Op::Collective(kind) => collective::complete(memory, kind, lanes, args, results)?,

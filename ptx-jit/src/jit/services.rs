@@ -45,7 +45,7 @@ fn perform(
     line: &mut u32,
 ) -> Result<(), LaneFault> {
     let operands = context.operands;
-    let lanes = operands.lanes;
+    let (lanes, live) = (operands.lanes, context.live[warp]);
     let (mut memory, args, results) = BlockMemory::new(launch, context, warp);
     let memory = &mut memory;
     match *service {
@@ -85,6 +85,7 @@ fn perform(
             })?;
         }
         Service::Collective(kind, rows) => collective::complete(memory, kind, lanes, &args[..rows.into()], results)?,
+        Service::Unassembled => context.operands.base = (lanes & !collective::assembled(&args[0], lanes, live)).into(),
         Service::Evaluate { op, ty, from } => evaluate(op, ty, from, lanes, args, results),
         Service::Trap(trap) => return Err(FaultKind::Trap(trap).in_lane(lanes.trailing_zeros() as usize)),
         Service::Park { .. } => unreachable!("a park is no call"),

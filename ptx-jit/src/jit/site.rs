@@ -31,6 +31,8 @@ pub enum Service {
     /// With the number of operand rows, as for the next.
     Helper(Helper, u8),
     Collective(Collective, u8),
+    /// Gives, as the `base` operand, the lanes that cannot yet go through a collective with these member masks.
+    Unassembled,
     /// An operation that the target lacks, on operands of type `from`.
     Evaluate {
         op: Op,

@@ -21,9 +21,15 @@ pub fn first_team(member_masks: &Lanes, among: u32) -> u32 {
     (0..WARP_SIZE).fold(0, |team, lane| team | u32::from(member_masks[lane] == wanted) << lane) & among
 }
 
-/// The lanes that `lanes` name in their member masks.
-pub fn members(member_masks: &Lanes, lanes: u32) -> u32 {
-    lanes_of(lanes).fold(0, |all, lane| all | member_masks[lane])
+/// The lanes of `here` whose live members are all here, with the same member mask.
+pub fn assembled(member_masks: &Lanes, here: u32, live: u32) -> u32 {
+    let (mut rest, mut assembled) = (here, 0);
+    while let Some(first) = lanes_of(rest).next() {
+        let team = first_team(member_masks, rest);
+        assembled |= if member_masks[first] & live & !team == 0 { team } else { 0 };
+        rest &= !team;
+    }
+    assembled
 }
 
 /// Writes the results of `lanes` only. Row 0 of `args` holds the member masks.

@@ -229,11 +229,11 @@ impl Scheduler {
         let (warp, live) = (&mut self.warps[index], context.live[index]);
         for entry in 0..warp.collectives.len() {
             let (kind, waiting, line) = warp.collectives[entry];
-            // Lanes are free to go unless they name, directly or through one another, a lane that is not here.
-            let mut met = waiting;
-            while let Some(lane) = lanes_of(met).find(|&lane| warp.args[0][lane] & live & !met != 0) {
-                met &= !(1 << lane);
-            }
+            // Masks that overlap but differ break the rules, yet a converged warp gets away with them on a GPU.
+            let met = match collective::assembled(&warp.args[0], waiting, live) {
+                0 if waiting == live => live,
+                met => met,
+            };
             if met != 0 {
                 warp.result_rows(kind.result_count());
                 let mut memory = BlockMemory::new(launch, context, index).0;

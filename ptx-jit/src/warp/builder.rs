@@ -103,7 +103,11 @@ impl<'a> Builder<'a> {
 
     pub fn pure(&mut self, class: Class, op: Lop, args: &[Operand]) -> Vreg {
         let (cfg, key) = (self.flow.shapes.cfg, (op, Operands::from(args)));
-        if let Some(&known) = self.known.get(&key).filter(|&&known| cfg.dominates(self.defined_in[known], self.block)) {
+        // The last turn of a loop may have skipped the block, so nothing from inside one is of use after it.
+        let reaches = |from: Block| {
+            cfg.dominates(from, self.block) && cfg.header[from].is_none_or(|header| cfg.loop_holds(header, self.block))
+        };
+        if let Some(&known) = self.known.get(&key).filter(|&&known| reaches(self.defined_in[known])) {
             return known;
         }
         let leaves = |&header: &Block| {

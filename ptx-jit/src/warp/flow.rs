@@ -103,7 +103,14 @@ impl<'a> Flow<'a> {
             function.blocks[block].insts.iter().any(|&value| wanted(function.insts[value].op))
         };
         let may_park = |block| has(block, may_park);
-        let first = cfg.order.iter().find(|&&block| self.blocks[block].skip_to.is_some() && may_park(block));
+        let is_irregular = |&value: &Value| {
+            let inst = &function.insts[value];
+            matches!(inst.op, Op::Collective(_)) && !self.shapes.forms_teams(inst.args[0])
+        };
+        let first = cfg.order.iter().find(|&&block| {
+            self.blocks[block].skip_to.is_some() && may_park(block)
+                || function.blocks[block].insts.iter().any(is_irregular)
+        });
         let split_from = first.map_or(u32::MAX, |&block| cfg.position[cfg.loops_around(block).last().unwrap_or(block)]);
         let mut splits = Table::filled(function.blocks.len(), false);
         for &block in &cfg.order {

@@ -118,6 +118,14 @@ impl<'a> Shapes<'a> {
         Some(self.fixed[value]?.wrapping_add(offset as u64) & self.function.insts[value].ty.mask())
     }
 
+    /// Whether lanes that name each other in this member mask are known to have the same one.
+    pub fn forms_teams(&self, members: Value) -> bool {
+        let masks = || std::array::from_fn(|lane| self.fixed_lane(members, lane).unwrap_or(0) as u32);
+        self.of[members].is_uniform()
+            || self.fixed[members].is_some()
+                && crate::runtime::collective::assembled(&masks(), u32::MAX, u32::MAX) == u32::MAX
+    }
+
     fn fix(&mut self, value: Value, inst: &Inst) -> bool {
         let lanes = match inst.op {
             Op::Const(bits) => Some([bits; WARP_SIZE]),

@@ -9,7 +9,7 @@ use crate::ir::*;
 use crate::jit::Frame;
 use crate::jit::lir::*;
 use crate::jit::site::Service;
-use crate::runtime::Wait;
+use crate::runtime::{Context, ScalarOperands, Wait};
 use IntOp::*;
 use Type::B32;
 use std::mem::offset_of;
@@ -121,6 +121,15 @@ impl Lowering<'_> {
 
     /// Not zero if an active lane names one that is neither active nor gone.
     fn missing_members(&mut self, members: Value) -> Operand {
+        if !self.shapes.forms_teams(members) {
+            self.pass_values(0, &[members]);
+            self.call(Service::Unassembled);
+            return self.out.load(
+                At::context(offset_of!(Context, operands) + offset_of!(ScalarOperands, base)),
+                4,
+                Operand::ZERO,
+            );
+        }
         let live = self.live_lanes().1;
         let elsewhere = self.out.int(Xor, B32, live, self.active);
         if self.shapes.of[members].is_uniform() {
