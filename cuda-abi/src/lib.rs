@@ -4,6 +4,7 @@
 //! a newer toolkit is then an error code and not undefined behaviour. Other pointers are [`Ptr`].
 
 mod export;
+pub mod native;
 mod pointer;
 #[macro_use]
 mod record;

@@ -2,21 +2,22 @@
 
 use crate::prelude::*;
 use crate::process::Library;
+use cuda_abi::native::Tasks;
 use device::{NativeWork, Operation};
 
-/// Queues `count` tasks on a stream, as [`NativeWork`] describes. `release` runs even if this fails.
+/// Queues tasks on a stream. They are released even if this fails.
 #[unsafe(no_mangle)]
-pub extern "C" fn softwarpLaunchTasks(
-    stream: u64,
-    count: u64,
-    run: extern "C" fn(u64, u64, u32),
-    release: Option<extern "C" fn(u64)>,
-    argument: u64,
-) -> u32 {
-    let work = Arc::new(NativeWork { count, run, release, argument });
-    cuda_abi::guard::<Library, _>("softwarpLaunchTasks", false, || {
-        current::stream(stream)?.enqueue(Operation::Native(work))
-    })
+pub extern "C" fn softwarpLaunchTasks(stream: u64, tasks: Tasks) -> u32 {
+    let mut taken = false;
+    let status = cuda_abi::guard::<Library, _>("softwarpLaunchTasks", false, || {
+        let stream = current::stream(stream)?;
+        taken = true;
+        stream.enqueue(Operation::Native(Arc::new(NativeWork { tasks, context: stream.context.clone() })))
+    });
+    if !taken {
+        (tasks.release)(tasks.argument);
+    }
+    status
 }
 
 /// How many tasks can run at once.

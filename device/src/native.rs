@@ -1,29 +1,48 @@
 //! Parallel work in native code, with which our other libraries compute in stream order.
 
 use crate::schedule::Pieces;
+use crate::{Context, Error, report};
+use cuda_abi::Ptr;
+use cuda_abi::native::{Accessible, Device, Tasks};
+use ptx_jit::Host;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub struct NativeWork {
-    pub count: u64,
-    /// `run(argument, task, slot)`. No two tasks run in one slot at once, and slots count from 0 to the thread count.
-    pub run: extern "C" fn(u64, u64, u32),
-    /// Runs once, when the work can run no more. It must not call the driver.
-    pub release: Option<extern "C" fn(u64)>,
-    pub argument: u64,
+    pub tasks: Tasks,
+    pub context: Arc<Context>,
+}
+
+fn with_context<R>(context: u64, work: impl FnOnce(&Context) -> R) -> R {
+    // SAFETY: tasks pass back the address that `run` gave them, whose context lives while they run.
+    work(unsafe { &*(context as *const Context) })
+}
+
+extern "C" fn accessible(context: u64, address: u64, write: bool) -> Accessible {
+    let region = with_context(context, |context| context.host.region(address)).filter(|found| found.writable || !write);
+    region.map(|found| Accessible { start: found.start, end: found.end }).unwrap_or_default()
+}
+
+extern "C" fn fail(context: u64, status: u32, text: Ptr<u8>) {
+    let error = [Error::IllegalAddress, Error::MisalignedAddress].into_iter().find(|&error| error as u32 == status);
+    if with_context(context, |context| context.set_fault(error.unwrap_or(Error::LaunchFailed))) {
+        report(&text.text().unwrap_or_default());
+    }
 }
 
 impl Pieces for NativeWork {
     fn count(&self) -> u64 {
-        self.count
+        self.tasks.count
     }
 
-    fn run(&self, pieces: Range<u64>, slot: u32) {
-        pieces.for_each(|piece| (self.run)(self.argument, piece, slot));
+    fn run(&self, pieces: Range<u64>, _slot: u32) {
+        let device = Device { context: Arc::as_ptr(&self.context) as u64, accessible, fail };
+        (self.tasks.run)(self.tasks.argument, pieces.start, pieces.end, &device);
     }
 }
 
 impl Drop for NativeWork {
     fn drop(&mut self) {
-        self.release.inspect(|release| release(self.argument));
+        (self.tasks.release)(self.tasks.argument);
     }
 }
