@@ -11,7 +11,7 @@ mod record;
 mod status;
 
 pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};
-pub use pointer::{NullPointer, Ptr};
+pub use pointer::{NullPointer, Ptr, resized};
 pub use status::status_texts;
 
 macro_rules! generated {

@@ -141,3 +141,12 @@ impl Ptr<u8> {
         Ok(length as u64)
     }
 }
+
+/// A C struct as an older or newer revision of itself, or as a union that it is a member of: cut or padded with zeros.
+pub fn resized<From: Copy, To: Copy + Default>(value: From) -> To {
+    let mut result = To::default();
+    let size = size_of::<From>().min(size_of::<To>());
+    // SAFETY: both are plain C data with at least `size` bytes, in which the shorter's members lie alike.
+    unsafe { std::ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), (&raw mut result).cast(), size) };
+    result
+}

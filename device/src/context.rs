@@ -1,5 +1,6 @@
 //! A context: what a program owns on one device.
 
+use crate::graph::{self, GraphAllocation};
 use crate::kernel_host::KernelHost;
 use crate::memory::{Buffer, Kind, Owner};
 use crate::stream::Order;
@@ -109,6 +110,7 @@ impl Context {
 
     /// Waits for its work, frees all that it owns, and leaves it inactive.
     pub fn reset(self: &Arc<Self>) {
+        graph::forget_captures(self.id);
         self.drain();
         self.active.store(false, Release);
         self.life.store(new_id(), Relaxed);
@@ -138,23 +140,37 @@ impl Context {
     }
 
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
+        graph::check_unsafe_call()?;
         self.machine.memory.allocate(size, 1, kind, self.device, Owner::Program(self.id))
     }
 
-    pub(crate) fn buffer(&self, size: u64, align: u64) -> Result<Buffer> {
+    /// A new buffer that holds `contents`.
+    pub fn upload(&self, contents: &[u8]) -> Result<Buffer> {
+        let (buffer, _pages_stay) =
+            (self.buffer(contents.len() as u64, 1)?, self.machine.memory.remapping.read_recursive());
+        // SAFETY: the buffer is new and this large.
+        unsafe { std::ptr::copy_nonoverlapping(contents.as_ptr(), buffer.address as *mut u8, contents.len()) };
+        Ok(buffer)
+    }
+
+    pub fn buffer(&self, size: u64, align: u64) -> Result<Buffer> {
         self.machine.memory.buffer(size, align, Kind::Device, self.device, self.id)
     }
 
     /// Frees or unregisters memory of an accepted kind, once the work that may use it is done.
     pub fn free(self: &Arc<Self>, address: u64, accepts: fn(Kind) -> bool) -> Result {
         let memory = &self.machine.memory;
-        let allocation = memory.find(address).filter(|found| found.address == address && accepts(found.kind));
-        let allocation =
-            allocation.filter(|found| !matches!(found.owner, Owner::Driver(_))).ok_or(Error::InvalidValue)?;
-        if allocation.context() != self.id || matches!(allocation.kind, Kind::Registered(_)) {
+        graph::check_unsafe_call()?;
+        if let Some(_kept_until_idle) = GraphAllocation::free(address) {
+            self.drain();
+            return self.fault();
+        }
+        let allocation = memory.freeable(address).filter(|found| accepts(found.kind)).ok_or(Error::InvalidValue)?;
+        if ![0, self.id].contains(&allocation.context()) || matches!(allocation.kind, Kind::Registered(_)) {
             self.machine.drain();
         }
-        self.synchronize()?;
+        self.drain();
+        self.fault()?;
         Error::InvalidValue.unless(memory.remove(address))
     }
 

@@ -11,6 +11,7 @@ pub enum Error {
     InvalidValue = 1,
     OutOfMemory = 2,
     NotInitialized = 3,
+    InvalidDeviceFunction = 98,
     NoDevice = 100,
     InvalidDevice = 101,
     InvalidImage = 200,

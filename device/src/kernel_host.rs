@@ -99,7 +99,8 @@ impl KernelHost {
 // SAFETY: our own memory is never unmapped, and registered memory loses its region only after all work has drained.
 unsafe impl ptx_jit::Host for KernelHost {
     fn region(&self, address: u64) -> Option<Region> {
-        self.machine.memory.regions.find(address, self.device, self.peers.load(Relaxed))
+        let memory = &self.machine.memory;
+        memory.regions.find(address, self.device, self.peers.load(Relaxed) | memory.granted_peers(self.device))
     }
 
     fn epoch(&self) -> u64 {

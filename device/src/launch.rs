@@ -12,7 +12,7 @@ use std::time::Duration;
 /// Below this, sharing a launch with other threads costs more than it saves.
 const TINY_NANOSECONDS: u64 = 3000;
 /// Cooperative groups keep the workspace's size and a barrier counter here.
-const GRID_WORKSPACE_BYTES: u32 = 8;
+const GRID_WORKSPACE: [u32; 2] = [8, 0];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LaunchShape {
@@ -28,6 +28,7 @@ pub struct KernelLaunch {
     /// How many of its blocks may have started and not finished.
     pub(crate) resident_blocks: u32,
     grid_workspace: Option<Buffer>,
+    largest_buffer: u64,
     argument_addresses: OnceLock<Vec<u64>>,
 }
 
@@ -47,12 +48,9 @@ impl KernelLaunch {
         let resident_blocks = occupancy * machine.multiprocessors;
         Error::CooperativeLaunchTooLarge.unless(!cooperative || volume(grid) <= resident_blocks.into())?;
 
-        let grid_workspace = cooperative.then(|| context.buffer(GRID_WORKSPACE_BYTES.into(), 1)).transpose()?;
+        let grid_workspace = cooperative.then(|| context.upload(bytemuck::bytes_of(&GRID_WORKSPACE))).transpose()?;
         let workspace = grid_workspace.as_ref().map_or(0, |buffer| buffer.address);
-        if cooperative {
-            // SAFETY: the buffer is new, aligned and this large.
-            unsafe { (workspace as *mut [u32; 2]).write([GRID_WORKSPACE_BYTES, 0]) };
-        }
+        let largest_buffer = machine.memory.largest();
         let launch = Launch {
             program: kernel.program(machine, block)?,
             grid,
@@ -64,7 +62,21 @@ impl KernelLaunch {
             environment: [0, (workspace >> 32) as u32, workspace as u32, 0],
             host: context.host.clone(),
         };
-        Ok(Arc::new(Self { function, launch, resident_blocks, grid_workspace, argument_addresses: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            function,
+            launch,
+            resident_blocks,
+            grid_workspace,
+            largest_buffer,
+            argument_addresses: OnceLock::new(),
+        }))
+    }
+
+    /// The same launch, compiled again if a larger buffer has appeared since.
+    pub(crate) fn refreshed(self: &Arc<Self>) -> Arc<Self> {
+        let outdated = self.largest_buffer != self.function.module.context.machine.memory.largest();
+        let again = || Self::new(self.function.clone(), self.shape(), self.parameters().to_vec()).ok();
+        outdated.then(again).flatten().unwrap_or_else(|| self.clone())
     }
 
     pub fn shape(&self) -> LaunchShape {

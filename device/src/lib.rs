@@ -6,6 +6,7 @@
 mod context;
 mod error;
 mod event;
+pub mod graph;
 mod kernel;
 mod kernel_host;
 mod launch;
@@ -22,14 +23,14 @@ mod transfer;
 
 pub use context::{Context, Limit};
 pub use error::{Error, Failure, Result, report};
-pub use event::Event;
+pub use event::{Event, EventKind};
 pub use kernel::{Function, Kernel, KernelSettings};
 pub use launch::{KernelLaunch, LaunchShape};
 pub use library::{Code, Library, Module};
 pub use machine::{Device, Machine};
 pub use native::NativeWork;
 pub use operation::{HostFunction, Operation, ValueOperation, WaitCondition};
-pub use ptx_jit::{KernelInfo, Parameter};
+pub use ptx_jit::{AddressMode, ChannelFormat, KernelInfo, Parameter, Texture, TextureLevel};
 pub use stream::{Stream, StreamKind};
 pub use transfer::{Copy, Endpoint, Fill};
 

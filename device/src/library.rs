@@ -134,7 +134,7 @@ impl Library {
 
     /// Gives the managed variables, or all the others, their initial values.
     fn initialize(&self, addresses: &[u64], managed: bool) -> Result {
-        let code = self.code()?;
+        let (code, _pages_stay) = (self.code()?, self.machine.memory.remapping.read_recursive());
         for (index, variable) in code.ptx.variables().iter().enumerate() {
             if (variable.space == VariableSpace::Managed) == managed {
                 // SAFETY: the storage is new, or its last context has just ended.

@@ -1,6 +1,6 @@
 //! What a stream or a graph can be asked to do.
 
-use crate::schedule::Work;
+use crate::schedule::{Place, Task, Work};
 use crate::{Context, Copy, Error, Event, Fill, KernelLaunch, NativeWork, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -92,11 +92,11 @@ pub(crate) fn poll(context: &Context, done: impl Fn() -> bool) {
 }
 
 impl Operation {
-    /// Operations that only order others are markers.
-    pub(crate) fn into_work(self, context: &Arc<Context>) -> Work {
-        match self {
-            Self::Empty | Self::Wait(_) => Work::Marker,
-            Self::Record(event) => event.work(),
+    pub(crate) fn spawn(self, context: &Arc<Context>, place: Place, after: &[Arc<Task>]) -> Arc<Task> {
+        let work = match self {
+            Self::Empty => Work::Marker,
+            Self::Wait(event) => return context.spawn(Work::Marker, place, &[after, event.task().as_slice()].concat()),
+            Self::Record(event) => return event.record(context, place, after),
             Self::Kernel(launch) => Work::Kernel(launch),
             Self::Copy(copy) => Work::Pieces(copy),
             Self::Fill(fill) => Work::Pieces(fill),
@@ -115,6 +115,7 @@ impl Operation {
                 let context = context.clone();
                 Work::Blocking(Box::new(move || values.iter().for_each(|value| poll(&context, || value.attempt()))))
             }
-        }
+        };
+        context.spawn(work, place, after)
     }
 }

@@ -1,7 +1,8 @@
 //! Streams, which put a context's operations in order.
 
+use crate::graph::{self, Action};
 use crate::schedule::{Help, Place, Task, Tasks, Work};
-use crate::{Context, Error, Id, Operation, Result, new_id};
+use crate::{Context, Error, Event, Id, Operation, Result, new_id};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use std::sync::Arc;
@@ -64,25 +65,31 @@ impl Stream {
 
     pub fn enqueue(&self, operation: Operation) -> Result {
         let blocks = matches!(operation, Operation::Kernel(_)) && self.context.machine.settings.launch_blocking;
-        match operation {
-            Operation::Record(event) => event.record(self),
-            Operation::Wait(event) => self.follow(event.task()),
-            operation => _ = self.submit(operation.into_work(&self.context)),
+        if self.capture(|| Ok(Action::Run(operation.clone())))? {
+            return Ok(());
         }
+        self.append(|place, predecessors| operation.spawn(&self.context, place, predecessors));
         if blocks { self.synchronize() } else { Ok(()) }
+    }
+
+    /// In a capture this only marks a point, whereas enqueuing a record adds a node.
+    pub fn record(&self, event: Arc<Event>) -> Result {
+        self.capture_point()?.map_or_else(
+            || self.enqueue(Operation::Record(event.clone())),
+            |point| {
+                event.record_captured(point);
+                Ok(())
+            },
+        )
+    }
+
+    /// In a capture this only adds dependencies, whereas enqueuing a wait adds a node.
+    pub fn wait(&self, event: Arc<Event>) -> Result {
+        if self.capture_wait(&event)? { Ok(()) } else { self.enqueue(Operation::Wait(event)) }
     }
 
     pub(crate) fn submit(&self, work: Work) -> Arc<Task> {
         self.append(|place, predecessors| self.context.spawn(work, place, predecessors))
-    }
-
-    /// Makes later work wait for `task`, which may belong to any context.
-    pub(crate) fn follow(&self, task: Option<Arc<Task>>) {
-        if let Some(task) = task.filter(|task| !task.is_done()) {
-            self.append(|place, predecessors| {
-                self.context.spawn(Work::Marker, place, &[predecessors, &[task]].concat())
-            });
-        }
     }
 
     /// `spawn` starts tasks after the given ones, and gives the one that ends them.
@@ -112,6 +119,7 @@ impl Stream {
     }
 
     pub fn query(&self) -> Result {
+        self.refuse_capture()?;
         if self.is_idle() {
             return self.context.finish_waiting();
         }
@@ -119,6 +127,7 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result {
+        self.refuse_capture()?;
         self.unfinished().iter().for_each(|task| self.context.machine.scheduler.wait(task, Help::Stream));
         self.context.finish_waiting()
     }
@@ -129,6 +138,21 @@ impl Context {
         let task = Task::new(work, self.clone(), place);
         self.machine.scheduler.submit(&task, predecessors);
         task
+    }
+
+    /// Frees the buffer when the work submitted so far is done.
+    pub fn retire(self: &Arc<Self>, buffer: crate::memory::Buffer) {
+        let unfinished = self.unfinished();
+        if !unfinished.is_empty() {
+            self.spawn(Work::once(move || drop(buffer)), Place { stream: 0, sequence: 0 }, &unfinished);
+        }
+    }
+
+    /// Marks the end of all the work submitted so far.
+    pub fn record(self: &Arc<Self>, event: &Event) -> Result {
+        graph::check_not_capturing(self.id)?;
+        event.record(self, Place { stream: self.id, sequence: 0 }, &self.unfinished());
+        Ok(())
     }
 
     /// What a successful wait ends with.
@@ -157,6 +181,7 @@ impl Context {
     }
 
     pub fn synchronize(&self) -> Result {
+        graph::check_not_capturing(self.id)?;
         self.drain();
         self.fault()
     }

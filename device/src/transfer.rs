@@ -173,17 +173,29 @@ impl Pieces for Fill {
 }
 
 impl Stream {
+    fn run_now(&self, transfer: &impl Pieces) -> Result {
+        let _pages_stay = self.context.machine.memory.remapping.read();
+        transfer.run(0..transfer.count(), 0);
+        Ok(())
+    }
+
     /// Follows CUDA's rules for when a copy is done with pageable memory, and when a synchronous one returns early.
     pub fn copy(&self, copy: Copy, asynchronous: bool) -> Result {
+        if asynchronous && self.is_capturing()? {
+            return self.enqueue(Operation::Copy(Arc::new(copy)));
+        }
+        self.refuse_capture()?;
         let on_device = copy.kinds.map(|kind| kind == Some(Kind::Device));
         let pageable = copy.kinds.map(|kind| kind.is_none());
-        let returns_early = if asynchronous { !pageable[1] } else { on_device[1] && (on_device[0] || pageable[0]) };
+
         // The program cannot tell that such a copy ran ahead of its time.
-        let may_run_now = !returns_early || on_device[1] && (on_device[0] || pageable[0]);
-        if copy.count() <= 1 && may_run_now && (!returns_early && self.synchronize().map(|()| true)? || self.is_idle())
-        {
-            copy.run(0..copy.count(), 0);
-            return Ok(());
+        let unobservable = on_device[1] && (on_device[0] || pageable[0]);
+        let returns_early = if asynchronous { !pageable[1] } else { unobservable };
+        if copy.count() <= 1 && !returns_early {
+            return self.synchronize().and_then(|()| self.run_now(&copy));
+        }
+        if copy.count() <= 1 && unobservable && self.is_idle() {
+            return self.run_now(&copy);
         }
         let stage = returns_early && pageable[0] && copy.bytes() <= MAX_STAGED_BYTES && !self.is_idle();
         self.enqueue(Operation::Copy(Arc::new(if stage { copy.staged() } else { copy })))?;
@@ -192,9 +204,8 @@ impl Stream {
 
     pub fn fill(&self, fill: Fill, asynchronous: bool) -> Result {
         let on_device = fill.kind == Some(Kind::Device);
-        if fill.count() <= 1 && on_device && self.is_idle() {
-            fill.run(0..fill.count(), 0);
-            return Ok(());
+        if fill.count() <= 1 && on_device && !self.is_capturing()? && self.is_idle() {
+            return self.run_now(&fill);
         }
         self.enqueue(Operation::Fill(Arc::new(fill)))?;
         if asynchronous || on_device { Ok(()) } else { self.synchronize() }

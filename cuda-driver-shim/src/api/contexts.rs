@@ -39,6 +39,8 @@ impl ContextObject {
         forget_stream_attributes(context.id);
         EVENTS.remove_if(|event| event.context.id == context.id);
         forget_modules(context);
+        super::forget_arrays(context.id);
+        super::TEXTURES.remove_if(|texture| texture.context.id == context.id);
         context.reset();
     }
 }

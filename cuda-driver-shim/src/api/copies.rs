@@ -60,31 +60,51 @@ pub fn cuMemcpyPeerAsync(destination: u64, to: u64, source: u64, from: u64, size
 }
 
 /// `places` holds the host address, the device address and the array, and `kind` says which counts.
-fn endpoint(kind: u32, places: [u64; 3], offset: [u64; 3], pitch: u64, rows_per_layer: u64) -> Result<Endpoint> {
+fn endpoint(
+    kind: u32,
+    places: [u64; 3],
+    offset: [u64; 3],
+    [pitch, rows_per_layer]: [u64; 2],
+    extent: [u64; 3],
+) -> Result<Endpoint> {
     let (base, on_device) = match kind {
+        CU_MEMORYTYPE_ARRAY => return super::array_endpoint(places[2], offset, extent),
         CU_MEMORYTYPE_HOST => (places[0], false),
         CU_MEMORYTYPE_DEVICE => (places[1], true),
         CU_MEMORYTYPE_UNIFIED => (places[1], false),
         _ => return Err(Error::InvalidValue),
     };
-    ensure(pitch <= limits::MAX_PITCH)?;
+    ensure(pitch <= limits::MAX_PITCH || extent[1..] == [1, 1])?;
     Ok(Endpoint { base, offset, pitch, rows_per_layer, on_device, array: 0 })
 }
 
 pub fn copy_3d(c: CUDA_MEMCPY3D) -> Result<Copy> {
+    let extent = [c.WidthInBytes, c.Height, c.Depth];
     let source = [c.srcHost, c.srcDevice, c.srcArray];
-    let source = endpoint(c.srcMemoryType, source, [c.srcXInBytes, c.srcY, c.srcZ], c.srcPitch, c.srcHeight)?;
+    let source = endpoint(c.srcMemoryType, source, [c.srcXInBytes, c.srcY, c.srcZ], [c.srcPitch, c.srcHeight], extent)?;
     let destination = [c.dstHost, c.dstDevice, c.dstArray];
-    let destination = endpoint(c.dstMemoryType, destination, [c.dstXInBytes, c.dstY, c.dstZ], c.dstPitch, c.dstHeight)?;
-    checked_copy(destination, source, [c.WidthInBytes, c.Height, c.Depth])
+    let destination =
+        endpoint(c.dstMemoryType, destination, [c.dstXInBytes, c.dstY, c.dstZ], [c.dstPitch, c.dstHeight], extent)?;
+    checked_copy(destination, source, extent)
 }
 
 fn copy_2d(c: CUDA_MEMCPY2D) -> Result<Copy> {
-    let source =
-        endpoint(c.srcMemoryType, [c.srcHost, c.srcDevice, c.srcArray], [c.srcXInBytes, c.srcY, 0], c.srcPitch, 0)?;
-    let destination =
-        endpoint(c.dstMemoryType, [c.dstHost, c.dstDevice, c.dstArray], [c.dstXInBytes, c.dstY, 0], c.dstPitch, 0)?;
-    checked_copy(destination, source, [c.WidthInBytes, c.Height, 1])
+    let extent = [c.WidthInBytes, c.Height, 1];
+    let source = endpoint(
+        c.srcMemoryType,
+        [c.srcHost, c.srcDevice, c.srcArray],
+        [c.srcXInBytes, c.srcY, 0],
+        [c.srcPitch, 0],
+        extent,
+    )?;
+    let destination = endpoint(
+        c.dstMemoryType,
+        [c.dstHost, c.dstDevice, c.dstArray],
+        [c.dstXInBytes, c.dstY, 0],
+        [c.dstPitch, 0],
+        extent,
+    )?;
+    checked_copy(destination, source, extent)
 }
 
 pub fn cuMemcpy2D(copy: Ptr<CUDA_MEMCPY2D>) -> Result {

@@ -5,8 +5,8 @@ use crate::prelude::*;
 use device::{Context, KernelInfo, KernelLaunch, LaunchShape, Operation};
 
 const EXTRA_END: u64 = 0;
-const EXTRA_BUFFER: u64 = 1;
-const EXTRA_BUFFER_SIZE: u64 = 2;
+pub const EXTRA_BUFFER: u64 = 1;
+pub const EXTRA_BUFFER_SIZE: u64 = 2;
 
 /// A launch's arguments: a pointer to each, or a list that names one buffer with them all.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Arguments {
     pub extra: Ptr<u64>,
 }
 
-fn bytes_at<'a>(address: u64, size: u64) -> Result<&'a [u8]> {
+pub fn bytes_at<'a>(address: u64, size: u64) -> Result<&'a [u8]> {
     // SAFETY: the caller of a launch provides arguments of the sizes that the kernel declares or the list states.
     Ok(unsafe { Ptr::at(address) }.slice(size)?)
 }
@@ -130,4 +130,22 @@ pub fn cuLaunchKernelEx(config: Ptr<CUlaunchConfig>, handle: u64, each: Ptr<u64>
     let mut events =
         with_id(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT).chain(with_id(CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT));
     events.try_for_each(|value| cuEventRecord(value.launchCompletionEvent().event, config.hStream))
+}
+
+/// A cluster holds one block.
+pub fn cuOccupancyMaxPotentialClusterSize(size: Ptr<i32>, handle: u64, config: Ptr<CUlaunchConfig>) -> Result {
+    cuOccupancyMaxActiveClusters(size, handle, config)?;
+    size.write(size.read()?.min(1))
+}
+
+pub fn cuOccupancyMaxActiveClusters(clusters: Ptr<i32>, handle: u64, config: Ptr<CUlaunchConfig>) -> Result {
+    let config = config.read()?;
+    config
+        .attrs
+        .slice(config.numAttrs)?
+        .iter()
+        .try_for_each(|attribute| check_launch_attribute(attribute.id, &attribute.value))?;
+    let threads = config.blockDimX.saturating_mul(config.blockDimY).saturating_mul(config.blockDimZ) as i32;
+    super::cuOccupancyMaxActiveBlocksPerMultiprocessor(clusters, handle, threads, config.sharedMemBytes.into())?;
+    clusters.write(clusters.read()? * machine().multiprocessors as i32)
 }

@@ -1,7 +1,7 @@
 //! Allocating, registering and asking about memory.
 
 use crate::prelude::*;
-use device::memory::{ALIGNMENT, Allocation, Kind};
+use device::memory::{ALIGNMENT, Allocation, Kind, Owner};
 
 pub fn cuMemGetInfo(free: Ptr<u64>, total: Ptr<u64>) -> Result {
     free.write_if_wanted(machine().memory.free_bytes(context()?.device));
@@ -114,7 +114,12 @@ fn pointer_attribute(allocation: Option<&Allocation>, attribute: u32, address: u
         CU_POINTER_ATTRIBUTE_RANGE_SIZE | CU_POINTER_ATTRIBUTE_MAPPING_SIZE => (value(&|found| found.size), 8),
         CU_POINTER_ATTRIBUTE_MAPPED => (value(&|_| 1), 4),
         CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => (value(&|_| CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE.into()), 4),
-        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES | CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => (0, 8),
+        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => {
+            (value(&|found| matches!(&found.owner, Owner::Mapping(physical) if physical.exportable).into()), 8)
+        }
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => {
+            (value(&|found| if let Owner::Pool(pool) = &found.owner { pool.id } else { 0 }), 8)
+        }
         CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => (0, 4),
         CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL => (u64::MAX, 4),
         _ => return Err(Error::InvalidValue),

@@ -1,13 +1,13 @@
 //! Loading code, as a module of one context or as a library for all.
 
-use super::{FUNCTIONS, JitLog, KERNELS, function_handle};
+use super::{FUNCTIONS, JitLog, KERNELS, forget_references, function_handle};
 use crate::prelude::*;
 use crate::process::is_exiting;
 use device::{Code, Context, Failure, Library, Module};
 use fatbin::Container;
 
 static LIBRARIES: Handles<Library> = Handles::new(Error::InvalidHandle);
-static MODULES: Handles<Module> = Handles::new(Error::InvalidHandle);
+pub static MODULES: Handles<Module> = Handles::new(Error::InvalidHandle);
 
 type Loaded = std::result::Result<Code, Failure>;
 
@@ -44,6 +44,7 @@ pub fn module_handle(module: Arc<Module>) -> u64 {
 
 pub fn forget_modules(context: &Context) {
     for module in MODULES.remove_if(|module| module.context.id == context.id) {
+        forget_references(module.id);
         if LIBRARIES.get(module.library.id).is_err() {
             module.library.unload();
         }
@@ -55,7 +56,10 @@ fn unload(library: &Library) {
     if !is_exiting() {
         KERNELS.remove_if(|kernel| kernel.library.id == library.id);
         FUNCTIONS.remove_if(|function| function.kernel.library.id == library.id);
-        MODULES.remove_if(|module| module.library.id == library.id);
+        MODULES
+            .remove_if(|module| module.library.id == library.id)
+            .iter()
+            .for_each(|module| forget_references(module.id));
         library.unload();
     }
 }

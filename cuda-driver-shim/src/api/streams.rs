@@ -42,6 +42,7 @@ pub fn cuStreamCreateWithPriority(handle: Ptr<u64>, flags: u32, priority: i32) -
 /// Its queued work still runs.
 pub fn cuStreamDestroy(handle: u64) -> Result {
     let stream = STREAMS.remove(handle)?;
+    stream.abandon_capture();
     let mut attributes = ATTRIBUTES.lock();
     STREAM_ATTRIBUTES.iter().for_each(|&attribute| _ = attributes.remove(&(handle, stream.context.id, attribute)));
     Ok(())
@@ -116,7 +117,8 @@ pub fn cuStreamSynchronize(handle: u64) -> Result {
 
 pub fn cuStreamWaitEvent(handle: u64, event: u64, flags: u32) -> Result {
     ensure(flags <= CU_EVENT_WAIT_EXTERNAL)?;
-    current::stream(handle)?.enqueue(Operation::Wait(EVENTS.get(event)?))
+    let (stream, event) = (current::stream(handle)?, EVENTS.get(event)?);
+    if flags == CU_EVENT_WAIT_EXTERNAL { stream.enqueue(Operation::Wait(event)) } else { stream.wait(event) }
 }
 
 pub fn cuStreamAddCallback(
@@ -126,7 +128,9 @@ pub fn cuStreamAddCallback(
     flags: u32,
 ) -> Result {
     let function = function.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
-    current::stream(stream)?.enqueue(Operation::Host(HostFunction::Callback { function, stream, argument }))
+    let queue = current::stream(stream)?;
+    queue.refuse_capture()?;
+    queue.enqueue(Operation::Host(HostFunction::Callback { function, stream, argument }))
 }
 
 pub fn host_operation(function: Option<extern "C" fn(u64)>, argument: u64) -> Result<Operation> {

@@ -1,20 +1,28 @@
 //! Memory of every kind. Device addresses are host addresses.
 
+mod advice;
+mod mapping;
 mod pages;
+mod pool;
 mod ranges;
 mod regions;
+mod sharing;
 mod zone;
 
+pub use advice::{Advice, AdviceMap};
+pub use mapping::Physical;
 pub use pages::GRANULE;
+pub use pool::{Pool, PoolUsage};
 pub(crate) use ranges::FreeRanges;
 pub use regions::Access;
+pub use sharing::{SharedCounters, SharedHandle};
 
 use crate::{Error, Id, Result, new_id};
 use parking_lot::{Mutex, RwLock};
 use regions::Regions;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use zone::Zone;
 
@@ -34,15 +42,17 @@ pub enum Kind {
 }
 
 /// Who may free an allocation.
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
     /// The program, or else the end of this context.
     Program(Id),
     /// A [`Buffer`] that belongs to this context, or with 0 to none.
     Driver(Id),
+    Pool(Arc<Pool>),
+    Mapping(Arc<Physical>),
+    /// Another process's memory, opened by this context.
+    Import(Id, sharing::Window),
 }
 
-#[derive(Debug)]
 pub struct Allocation {
     pub id: Id,
     pub address: u64,
@@ -52,6 +62,7 @@ pub struct Allocation {
     pub owner: Owner,
     /// Only stored for the program to read back.
     pub sync_memops: AtomicBool,
+    pub advice: Mutex<AdviceMap>,
 }
 
 impl Allocation {
@@ -71,7 +82,8 @@ impl Allocation {
     /// The context that made it, or 0.
     pub fn context(&self) -> Id {
         match self.owner {
-            Owner::Program(context) | Owner::Driver(context) => context,
+            Owner::Program(context) | Owner::Driver(context) | Owner::Import(context, _) => context,
+            Owner::Pool(_) | Owner::Mapping(_) => 0,
         }
     }
 }
@@ -122,12 +134,20 @@ impl Bank {
     }
 }
 
+#[derive(Default)]
 pub struct Memory {
     /// One for each device, then one for pinned and managed memory.
     banks: Vec<Bank>,
     allocations: RwLock<BTreeMap<u64, Arc<Allocation>>>,
     pub(crate) regions: Regions,
     largest: AtomicU64,
+    pending_frees: Mutex<pool::PendingFrees>,
+    address_space: Mutex<Option<mapping::AddressSpace>>,
+    mappable: OnceLock<Range<u64>>,
+    /// For each device, the devices whose pools have granted it access.
+    granted_peers: [AtomicU32; crate::settings::MAX_DEVICES],
+    /// Whatever writes device memory holds this to read, so that no write is lost while pages move.
+    pub(crate) remapping: RwLock<()>,
 }
 
 fn footprint(size: u64) -> u64 {
@@ -138,7 +158,7 @@ impl Memory {
     pub(crate) fn new(devices: usize, capacity: u64) -> Self {
         let mut banks: Vec<_> = (0..devices).map(|device| Bank::new(Access::owned_by(device), capacity)).collect();
         banks.push(Bank::new(Access::ALL, (capacity * devices as u64).max(crate::settings::host_memory())));
-        Self { banks, allocations: RwLock::default(), regions: Regions::default(), largest: 0.into() }
+        Self { banks, ..Self::default() }
     }
 
     fn bank(&self, kind: Kind, device: usize) -> &Bank {
@@ -154,11 +174,33 @@ impl Memory {
         self.largest.load(Relaxed)
     }
 
-    fn describe(&self, address: u64, size: u64, kind: Kind, device: usize, owner: Owner) -> Arc<Allocation> {
+    fn note_size(&self, size: u64) {
         if size > self.largest() {
             self.largest.fetch_max(size.next_multiple_of(GRANULE), Relaxed);
         }
-        Arc::new(Allocation { id: new_id(), address, size, kind, device, owner, sync_memops: false.into() })
+    }
+
+    /// Access to a pool opens all the memory of its device, since they share pages.
+    pub fn grant_peer(&self, device: usize, owner: usize) {
+        self.granted_peers[device].fetch_or(1 << owner, Relaxed);
+    }
+
+    pub(crate) fn granted_peers(&self, device: usize) -> u32 {
+        self.granted_peers[device].load(Relaxed)
+    }
+
+    fn describe(&self, address: u64, size: u64, kind: Kind, device: usize, owner: Owner) -> Arc<Allocation> {
+        self.note_size(size);
+        Arc::new(Allocation {
+            id: new_id(),
+            address,
+            size,
+            kind,
+            device,
+            owner,
+            sync_memops: false.into(),
+            advice: Mutex::default(),
+        })
     }
 
     pub(crate) fn allocate(&self, size: u64, align: u64, kind: Kind, device: usize, owner: Owner) -> Result<u64> {
@@ -211,6 +253,11 @@ impl Memory {
     /// The kind of memory that holds all of `span`, or `None` if it is pageable. Running past an allocation is an error.
     pub(crate) fn kind_of(&self, span: &Range<u64>) -> Result<Option<Kind>> {
         match self.find(span.start) {
+            // Neighbouring mappings act as one, once they are accessible.
+            Some(found) if matches!(found.owner, Owner::Mapping(_)) => {
+                let accessible = self.regions.run_at(span.start).is_some_and(|(run, _)| span.end <= run.end);
+                Error::InvalidValue.unless(accessible).map(|()| Some(found.kind))
+            }
             Some(found) if span.end <= found.range().end => Ok(Some(found.kind)),
             Some(_) => Err(Error::InvalidValue),
             None => Error::InvalidValue.unless(!self.is_reserved(span.start)).map(|()| None),
@@ -219,12 +266,25 @@ impl Memory {
 
     /// Whether the address is one of ours, allocated or not.
     fn is_reserved(&self, address: u64) -> bool {
-        self.banks.iter().any(|bank| bank.addresses.get().is_some_and(|range| range.contains(&address)))
+        let ranges = self.banks.iter().map(|bank| &bank.addresses).chain([&self.mappable]);
+        ranges.filter_map(OnceLock::get).any(|range| range.contains(&address))
+    }
+
+    /// The allocation that starts at `address`, if it is the program's to free.
+    pub(crate) fn freeable(&self, address: u64) -> Option<Arc<Allocation>> {
+        let found = self.find(address).filter(|found| found.address == address)?;
+        (matches!(found.owner, Owner::Program(_) | Owner::Pool(_)) && !self.pending_frees.lock().contains(address))
+            .then_some(found)
     }
 
     /// Frees the allocation that starts at `address`. False if there is none.
     pub(crate) fn remove(&self, address: u64) -> bool {
         let Some(allocation) = self.allocations.write().remove(&address) else { return false };
+        match &allocation.owner {
+            Owner::Pool(pool) => pool.refund(allocation.size),
+            Owner::Import(..) => return true,
+            _ => {}
+        }
         if let Kind::Registered(_) = allocation.kind {
             self.regions.set(allocation.range(), None);
             return true;
@@ -238,7 +298,7 @@ impl Memory {
     }
 
     pub(crate) fn remove_all_of(&self, context: Id) {
-        let owned = |allocation: &&Arc<Allocation>| allocation.owner == Owner::Program(context);
+        let owned = |allocation: &&Arc<Allocation>| matches!(allocation.owner, Owner::Program(id) | Owner::Import(id, _) if id == context);
         let addresses: Vec<u64> = self.allocations.read().values().filter(owned).map(|found| found.address).collect();
         addresses.into_iter().for_each(|address| _ = self.remove(address));
     }

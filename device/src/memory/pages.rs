@@ -3,7 +3,10 @@
 
 use crate::{Error, Result};
 use libc::{MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE};
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
 
 /// The size of a huge page, and the unit in which memory becomes visible to kernels.
 pub const GRANULE: u64 = 2 << 20;
@@ -48,6 +51,20 @@ impl Reservation {
     pub fn map_fresh(&self, range: &Range<u64>) -> Result {
         self.map(range, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
     }
+
+    pub fn map_file(&self, range: &Range<u64>, file: &File, offset: u64) -> Result {
+        self.map(range, libc::MAP_SHARED, file.as_raw_fd(), offset)
+    }
+
+    /// Moves the range's contents to `offset` in the file, and maps that in their place.
+    pub fn move_to_file(&self, range: &Range<u64>, file: &File, offset: u64) -> Result {
+        assert!(self.0.start <= range.start && range.end <= self.0.end);
+        // SAFETY: the range is ours, and only the system reads it.
+        let contents =
+            unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) };
+        file.write_all_at(contents, offset).map_err(|_| Error::OutOfMemory)?;
+        self.map_file(range, file, offset)
+    }
 }
 
 /// Faults the pages in, as pinning would. False if they are not all mapped with this access.
@@ -64,4 +81,26 @@ pub fn populate(range: &Range<u64>, writable: bool) -> bool {
             libc::msync(start, length, libc::MS_ASYNC) == 0
         }
     }
+}
+
+/// A file of zeros that lives in memory and takes pages only as they are written.
+pub fn memory_file(size: u64) -> Result<File> {
+    // SAFETY: the name is a terminated string.
+    let descriptor = unsafe { libc::memfd_create(c"softwarp".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        let cause = std::io::Error::last_os_error();
+        return Err(
+            Error::OutOfMemory.because(format!("cannot make shareable memory ({cause}); try a higher ulimit -n"))
+        );
+    }
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    file.set_len(size).map_err(|_| Error::OutOfMemory).map(|()| file)
+}
+
+/// Gives a part of a memory file's pages back to the system.
+pub fn punch_hole(file: &File, offset: u64, size: u64) {
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: it touches only the file.
+    unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as i64, size as i64) };
 }

@@ -1,10 +1,11 @@
 //! One reserved range that allocations with the same access are carved from.
 
-use super::pages::{GRANULE, Reservation};
+use super::pages::{self, GRANULE, Reservation};
 use super::ranges::FreeRanges;
 use super::regions::{Access, Regions};
 use crate::{Error, Result};
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::ops::Range;
 
 /// Unused granules keep their pages up to this many, so that allocating and freeing in a loop causes no page faults.
@@ -18,6 +19,9 @@ pub struct Zone {
     users: Vec<u32>,
     idle: BTreeSet<usize>,
     max_idle: usize,
+    /// Mirrors the reservation, and holds the granules that other processes can open.
+    file: Option<File>,
+    shared: BTreeSet<usize>,
 }
 
 impl Zone {
@@ -26,7 +30,16 @@ impl Zone {
         let reservation = Reservation::new(capacity * 4 + (1 << 32))?;
         let free = FreeRanges::new(reservation.range());
         let max_idle = MAX_IDLE_GRANULES.min((capacity / 8 / GRANULE) as usize + 1);
-        Ok(Self { reservation, access, free, users: Vec::new(), idle: BTreeSet::new(), max_idle })
+        Ok(Self {
+            reservation,
+            access,
+            free,
+            users: Vec::new(),
+            idle: BTreeSet::new(),
+            max_idle,
+            file: None,
+            shared: BTreeSet::new(),
+        })
     }
 
     fn granules(&self, start: u64, size: u64) -> Range<usize> {
@@ -61,6 +74,23 @@ impl Zone {
         Ok(start)
     }
 
+    /// Gives the file, in which the range lies as it does in the reservation.
+    pub fn share(&mut self, start: u64, size: u64) -> Result<&File> {
+        let (all, granules) = (self.reservation.range(), self.granules(start, size));
+        let file = match &mut self.file {
+            Some(file) => file,
+            empty => empty.insert(pages::memory_file(all.end - all.start)?),
+        };
+        for granule in granules {
+            if !self.shared.contains(&granule) {
+                let offset = granule as u64 * GRANULE;
+                self.reservation.move_to_file(&(all.start + offset..all.start + offset + GRANULE), file, offset)?;
+                self.shared.insert(granule);
+            }
+        }
+        Ok(file)
+    }
+
     pub fn release(&mut self, start: u64, size: u64, regions: &Regions) {
         self.free.give(start, size);
         let mut granules = self.granules(start, size);
@@ -72,7 +102,11 @@ impl Zone {
             return;
         }
         regions.set(self.addresses(granules.clone()), None);
-        let kept = granules.len().min(self.max_idle - self.idle.len());
+        let was_shared = self.shared.extract_if(granules.clone(), |_| true).count() > 0;
+        if let Some(file) = self.file.as_ref().filter(|_| was_shared) {
+            pages::punch_hole(file, granules.start as u64 * GRANULE, granules.len() as u64 * GRANULE);
+        }
+        let kept = if was_shared { 0 } else { granules.len().min(self.max_idle - self.idle.len()) };
         self.idle.extend(granules.clone().take(kept));
         if kept < granules.len() {
             // If the system refuses, the pages merely stay in use.

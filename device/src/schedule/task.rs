@@ -23,10 +23,20 @@ pub enum Work {
     Kernel(Arc<KernelLaunch>),
     Pieces(Arc<dyn Pieces>),
     /// Runs in no time and never blocks. If it gives a task, it runs again when that one is done.
-    #[expect(dead_code, reason = "for conditional graph nodes")]
     Step(Box<dyn Fn() -> Option<Arc<Task>> + Send + Sync>),
     /// May block, so it gets a thread of its own.
     Blocking(Box<dyn Fn() + Send + Sync>),
+}
+
+impl Work {
+    /// A step that runs once. What it owns is dropped then, and not with the task.
+    pub fn once(work: impl FnOnce() + Send + 'static) -> Self {
+        let work = Mutex::new(Some(work));
+        Self::Step(Box::new(move || {
+            work.lock().take()?();
+            None
+        }))
+    }
 }
 
 /// Where a task stands in its context's submissions.

@@ -1,0 +1,243 @@
+//! Stream capture: operations become nodes instead of running.
+
+use super::{Action, Graph};
+use crate::{Error, Event, Id, Result, Stream, StreamKind, new_id};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Which threads a capture forbids to make calls that it cannot record, such as allocating.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CaptureMode {
+    Global,
+    ThreadLocal,
+    Relaxed,
+}
+
+struct Capture {
+    id: Id,
+    graph: Arc<Graph>,
+    origin: Id,
+    mode: CaptureMode,
+    thread: libc::pthread_t,
+    invalidated: AtomicBool,
+}
+
+/// A point in a capture: a stream's end, or where an event was recorded.
+#[derive(Clone)]
+pub(crate) struct Captured {
+    capture: Arc<Capture>,
+    dependencies: Vec<Id>,
+}
+
+pub struct CaptureInfo {
+    pub id: Id,
+    pub graph: Id,
+    pub invalidated: bool,
+    /// The address and length of the dependencies, valid until the stream's next operation.
+    pub dependencies: (u64, u64),
+}
+
+static STREAMS: Mutex<Vec<(Stream, Captured)>> = Mutex::new(Vec::new());
+/// Whether `STREAMS` has any, so that ordinary work takes no lock.
+static ANY: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static THREAD_MODE: Cell<CaptureMode> = const { Cell::new(CaptureMode::Global) });
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: `pthread_self` has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+pub fn exchange_capture_mode(mode: CaptureMode) -> CaptureMode {
+    THREAD_MODE.replace(mode)
+}
+
+/// Invalidates the captures that a call conflicts with, and fails with `error` if there are any.
+fn forbid(error: Error, conflicts: impl Fn(&Stream, &Capture) -> bool) -> Result {
+    if !ANY.load(Relaxed) {
+        return Ok(());
+    }
+    let streams = STREAMS.lock();
+    let mut conflicting = streams.iter().filter(|(stream, end)| conflicts(stream, &end.capture)).peekable();
+    let result = error.unless(conflicting.peek().is_none());
+    conflicting.for_each(|(_, end)| end.capture.invalidated.store(true, Relaxed));
+    result
+}
+
+/// For calls that take effect at once, so that a graph would not repeat them.
+pub fn check_unsafe_call() -> Result {
+    forbid(Error::CaptureUnsupported, |_, capture| match (THREAD_MODE.get(), capture.mode) {
+        (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
+        (CaptureMode::Global, CaptureMode::Global) => true,
+        _ => capture.thread == this_thread(),
+    })
+}
+
+pub(crate) fn check_not_capturing(context: Id) -> Result {
+    forbid(Error::CaptureUnsupported, |stream, _| stream.context.id == context)
+}
+
+pub(crate) fn forget_captures(context: Id) {
+    remove_streams(|stream, _| stream.context.id == context);
+}
+
+fn remove_streams(unwanted: impl Fn(&Stream, &Capture) -> bool) -> Vec<(Stream, Captured)> {
+    let mut streams = STREAMS.lock();
+    let removed = streams.extract_if(.., |(stream, end)| unwanted(stream, &end.capture)).collect();
+    ANY.store(!streams.is_empty(), Relaxed);
+    removed
+}
+
+impl Captured {
+    fn fail(&self, error: Error) -> Error {
+        self.capture.invalidated.store(true, Relaxed);
+        error
+    }
+
+    fn depend_on(&mut self, nodes: &[Id]) {
+        for node in nodes {
+            if !self.dependencies.contains(node) {
+                self.dependencies.push(*node);
+            }
+        }
+    }
+
+    /// The error for asking about an event that was recorded here.
+    pub(crate) fn misuse(&self) -> Error {
+        if self.is_open() { self.fail(Error::CapturedEvent) } else { Error::InvalidValue }
+    }
+
+    fn is_open(&self) -> bool {
+        STREAMS.lock().iter().any(|(_, end)| end.capture.id == self.capture.id)
+    }
+}
+
+impl Stream {
+    fn is(&self, other: &Self) -> bool {
+        self.id == other.id && self.context.id == other.context.id
+    }
+
+    /// The legacy stream would have to wait for it.
+    fn blocks(&self, other: &Self) -> bool {
+        other.kind == StreamKind::Legacy && self.kind == StreamKind::Blocking && self.context.id == other.context.id
+    }
+
+    /// Gives `None` if the stream is not capturing.
+    fn in_capture<T>(&self, work: impl FnOnce(&mut Captured) -> Result<T>) -> Result<Option<T>> {
+        if !ANY.load(Relaxed) {
+            return Ok(None);
+        }
+        forbid(Error::CaptureImplicit, |stream, _| stream.blocks(self))?;
+        let mut streams = STREAMS.lock();
+        let Some((_, end)) = streams.iter_mut().find(|(stream, _)| stream.is(self)) else { return Ok(None) };
+        Error::CaptureInvalidated.unless(!end.capture.invalidated.load(Relaxed))?;
+        work(end).map(Some)
+    }
+
+    pub(crate) fn is_capturing(&self) -> Result<bool> {
+        Ok(self.in_capture(|_| Ok(()))?.is_some())
+    }
+
+    /// For calls that make no sense on a capturing stream.
+    pub fn refuse_capture(&self) -> Result {
+        self.in_capture::<()>(|end| Err(end.fail(Error::CaptureUnsupported))).map(drop)
+    }
+
+    /// Adds a node if the stream is capturing, and says whether it is.
+    pub(crate) fn capture(&self, action: impl FnOnce() -> Result<Action>) -> Result<bool> {
+        let added = self.in_capture(|end| {
+            let dependencies = end.dependencies.iter().map(|&node| (node, [0; 8])).collect();
+            end.dependencies = vec![end.capture.graph.add(action()?, dependencies)?];
+            Ok(())
+        });
+        Ok(added?.is_some())
+    }
+
+    /// Within a capture, events only carry dependencies.
+    pub(crate) fn capture_point(&self) -> Result<Option<Captured>> {
+        self.in_capture(|end| Ok(end.clone()))
+    }
+
+    /// Waiting for a captured event draws the stream into its capture. False if no capture is involved.
+    pub(crate) fn capture_wait(&self, event: &Event) -> Result<bool> {
+        let Some(point) = event.captured() else {
+            let isolated = |end: &mut Captured| {
+                if event.task().is_some() { Err(end.fail(Error::CaptureIsolation)) } else { Ok(()) }
+            };
+            return Ok(self.in_capture(isolated)?.is_some());
+        };
+        let joined = self.in_capture(|end| {
+            if end.capture.id != point.capture.id {
+                return Err(end.fail(point.fail(Error::CaptureMerge)));
+            }
+            end.depend_on(&point.dependencies);
+            Ok(())
+        })?;
+        if joined.is_none() {
+            Error::InvalidValue.unless(point.is_open())?;
+            Error::CaptureImplicit.unless(self.kind != StreamKind::Legacy)?;
+            STREAMS.lock().push((self.clone(), point));
+        }
+        Ok(true)
+    }
+
+    pub fn begin_capture(&self, mode: CaptureMode, graph: Arc<Graph>, dependencies: Vec<Id>) -> Result {
+        Error::CaptureUnsupported.unless(self.kind != StreamKind::Legacy)?;
+        graph.contents().check_distinct_nodes(dependencies.iter().copied())?;
+        let mut streams = STREAMS.lock();
+        Error::IllegalState.unless(!streams.iter().any(|(stream, _)| stream.is(self)))?;
+        let capture =
+            Capture { id: new_id(), graph, origin: self.id, mode, thread: this_thread(), invalidated: false.into() };
+        streams.push((self.clone(), Captured { capture: Arc::new(capture), dependencies }));
+        ANY.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn end_capture(&self) -> Result<Arc<Graph>> {
+        let own = STREAMS.lock().iter().find(|(stream, _)| stream.is(self)).map(|(_, end)| end.clone());
+        let Captured { capture, dependencies: mut pending } = own.ok_or(Error::IllegalState)?;
+        Error::CaptureUnmatched.unless(capture.origin == self.id)?;
+        Error::CaptureWrongThread.unless(capture.mode == CaptureMode::Relaxed || capture.thread == this_thread())?;
+        let members = remove_streams(|_, other| other.id == capture.id);
+        Error::CaptureInvalidated.unless(!capture.invalidated.load(Relaxed))?;
+        let (mut joined, contents) = (FxHashSet::default(), capture.graph.contents());
+        while let Some(id) = pending.pop() {
+            let node = contents.nodes.get(&id).filter(|_| joined.insert(id));
+            pending.extend(node.iter().flat_map(|node| &node.dependencies).map(|&(from, _)| from));
+        }
+        Error::CaptureUnjoined
+            .unless(members.iter().flat_map(|(_, end)| &end.dependencies).all(|id| joined.contains(id)))?;
+        Ok(capture.graph.clone())
+    }
+
+    /// Abandons the capture that the stream began, if any.
+    pub fn abandon_capture(&self) {
+        remove_streams(|_, capture| capture.origin == self.id);
+    }
+
+    pub fn capture_info(&self) -> Result<Option<CaptureInfo>> {
+        let streams = STREAMS.lock();
+        Error::CaptureImplicit.unless(!streams.iter().any(|(stream, _)| stream.blocks(self)))?;
+        Ok(streams.iter().find(|(stream, _)| stream.is(self)).map(|(_, Captured { capture, dependencies })| {
+            CaptureInfo {
+                id: capture.id,
+                graph: capture.graph.id,
+                invalidated: capture.invalidated.load(Relaxed),
+                dependencies: (dependencies.as_ptr() as u64, dependencies.len() as u64),
+            }
+        }))
+    }
+
+    pub fn update_capture_dependencies(&self, nodes: Vec<Id>, replace: bool) -> Result {
+        let updated = self.in_capture(|end| {
+            end.capture.graph.contents().check_distinct_nodes(nodes.iter().copied())?;
+            end.dependencies.retain(|_| !replace);
+            end.depend_on(&nodes);
+            Ok(())
+        });
+        updated?.ok_or(Error::IllegalState)
+    }
+}
