@@ -16,7 +16,7 @@ pub trait Api {
     }
 
     /// Runs after every call that fails.
-    fn failed(_status: u32) {}
+    fn failed(_function: &'static str, _status: u32) {}
 }
 
 /// One exported symbol.
@@ -87,7 +87,7 @@ fn run<A: Api>(function: &'static str, per_thread: bool, body: &mut dyn FnMut() 
     let status = status.unwrap_or(A::INTERNAL_ERROR);
     tracing::trace!(target: "api", "{function} = {status}");
     if status != 0 {
-        A::failed(status);
+        A::failed(function, status);
     }
     status
 }
@@ -102,7 +102,7 @@ fn refuse<A: Api>(function: &'static str) -> u32 {
         let line = format!("softwarp: {function} is not supported; docs/coverage.md lists the functions that are\n");
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
-    A::failed(A::NOT_SUPPORTED);
+    A::failed(function, A::NOT_SUPPORTED);
     A::NOT_SUPPORTED
 }
 

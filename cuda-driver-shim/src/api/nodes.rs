@@ -99,7 +99,7 @@ fn copy_node(copy: Ptr<CUDA_MEMCPY3D>) -> Result<CUDA_MEMCPY_NODE_PARAMS> {
 
 /// `[add, set, set in an executable]` for one type of node, from the C argument and how to read it.
 macro_rules! typed_nodes {
-    ($($kind:ident: $argument:ty $(, $context:ident)?, $read:expr => $add:ident, $($set:ident)?, $update:ident;)*) => {$(
+    ($($kind:ident: $argument:ty, $read:expr $(, $context:ident)? => $add:ident, $($set:ident)?, $update:ident;)*) => {$(
         pub fn $add(node: Ptr<u64>, graph: u64, dependencies: Ptr<u64>, count: u64, given: $argument $(, $context: u64)?) -> Result {
             cuGraphAddNode_v1(node, graph, dependencies, count, Ptr::to(&mut generic($kind, $read(given)?)))
         }
@@ -119,9 +119,9 @@ typed_nodes! {
         => cuGraphAddKernelNode, cuGraphKernelNodeSetParams, cuGraphExecKernelNodeSetParams;
     CU_GRAPH_NODE_TYPE_KERNEL: Ptr<CUDA_KERNEL_NODE_PARAMS>, Ptr::read
         => cuGraphAddKernelNode_v1, cuGraphKernelNodeSetParams_v1, cuGraphExecKernelNodeSetParams_v1;
-    CU_GRAPH_NODE_TYPE_MEMCPY: Ptr<CUDA_MEMCPY3D>, _context, copy_node
+    CU_GRAPH_NODE_TYPE_MEMCPY: Ptr<CUDA_MEMCPY3D>, copy_node, _context
         => cuGraphAddMemcpyNode, cuGraphMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams;
-    CU_GRAPH_NODE_TYPE_MEMSET: Ptr<CUDA_MEMSET_NODE_PARAMS>, _context, Ptr::read
+    CU_GRAPH_NODE_TYPE_MEMSET: Ptr<CUDA_MEMSET_NODE_PARAMS>, Ptr::read, _context
         => cuGraphAddMemsetNode, cuGraphMemsetNodeSetParams, cuGraphExecMemsetNodeSetParams;
     CU_GRAPH_NODE_TYPE_HOST: Ptr<CUDA_HOST_NODE_PARAMS>, Ptr::read
         => cuGraphAddHostNode, cuGraphHostNodeSetParams, cuGraphExecHostNodeSetParams;

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 static POOLS: Handles<PoolObject> = Handles::new(Error::InvalidValue);
 /// By device (`None` for the host) and allocation type: the default pool, and the current one.
-static PLACES: Mutex<BTreeMap<(Option<usize>, u32), [u64; 2]>> = Mutex::new(BTreeMap::new());
+static PLACES: Mutex<BTreeMap<Place, [u64; 2]>> = Mutex::new(BTreeMap::new());
+
+type Place = (Option<usize>, u32);
 
 struct PoolObject {
     pool: Arc<Pool>,
@@ -40,7 +42,7 @@ pub fn grant_access(owner: usize, accesses: &[CUmemAccessDesc]) -> Result {
 }
 
 /// Managed pools need no location.
-fn place(location: CUmemLocation, kind: u32) -> Result<(Option<usize>, u32)> {
+fn place(location: CUmemLocation, kind: u32) -> Result<Place> {
     match kind {
         CU_MEM_ALLOCATION_TYPE_MANAGED if location.kind == CU_MEM_LOCATION_TYPE_NONE => Ok((None, kind)),
         CU_MEM_ALLOCATION_TYPE_PINNED | CU_MEM_ALLOCATION_TYPE_MANAGED => Ok((location_device(location)?, kind)),
