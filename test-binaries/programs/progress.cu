@@ -56,14 +56,14 @@ __global__ void chain_blocks(u32 *tickets, volatile u32 *sums) {
     if (threadIdx.x == 0) place = atomicAdd(tickets, 1);
     __syncthreads();
     u32 before = 1;
-    while (place > 0 && !(before = sums[place - 1])) continue;
+    while (threadIdx.x < 32 && place > 0 && !(before = sums[place - 1])) continue;
     __syncthreads();
     if (threadIdx.x == 0) sums[place] = before + place;
 }
 
 CASE(each_block_waits_for_the_one_before) {
-    Array<u32> tickets(1), sums(2000);
-    chain_blocks<<<2000, 64>>>(tickets, sums);
+    Array<u32> tickets(1), sums(500);
+    chain_blocks<<<500, 256>>>(tickets, sums);
     EXPECT_EACH(sums, 1 + i * (i + 1) / 2);
 }
 

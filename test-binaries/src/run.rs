@@ -27,10 +27,12 @@ impl Run {
         let mut command = Command::new("timeout");
         command.args(["--signal=KILL", TIME_LIMIT]).arg(program);
         command.env("LD_LIBRARY_PATH", dist().join("lib")).env("CUDA_CACHE_DISABLE", "1");
-        command.env("SOFTWARP_ENGINE", if engine == Engine::Interpreter { "interpreter" } else { "jit" });
-        if engine == Engine::Avx2 {
-            command.env("SOFTWARP_CPU", "avx2");
-        }
+        let name = match engine {
+            Engine::Interpreter => "interpreter",
+            Engine::Jit => "jit",
+            Engine::Avx2 => "avx2",
+        };
+        command.env("SOFTWARP_ENGINE", name);
         Self { command }
     }
 
