@@ -51,8 +51,12 @@ impl Code {
     /// Programs expect broken PTX to fail at load, but one kernel that we cannot run must not take the others with it.
     /// So small code fails here if none of its kernels is valid.
     pub fn checked(self) -> std::result::Result<Self, Failure> {
+        if self.bytes > CHECKED_AT_LOAD_BYTES {
+            return Ok(self);
+        }
+        with_compiler_stack(|| self.ptx.check_initializers())?;
         let mut failure = None;
-        for name in self.ptx.kernel_names().filter(|_| self.bytes <= CHECKED_AT_LOAD_BYTES) {
+        for name in self.ptx.kernel_names() {
             failure = with_compiler_stack(|| self.ptx.kernel(name)).err();
             if failure.is_none() {
                 break;

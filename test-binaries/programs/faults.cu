@@ -73,11 +73,11 @@ CASE(write_after_free) {
     Array<u32> good(256);
     u32 *freed;
     OK(cudaMalloc(&freed, 256 << 20));
-    write_through<<<4, 64>>>(good.pointer, freed + 1000);
+    write_through<<<4, 64>>>(good.pointer, freed + (32 << 20));
     FINISH();
     OK(cudaFree(freed));
     expect_fault(cudaErrorIllegalAddress, "write_through",
-                 [&] { write_through<<<4, 64>>>(good.pointer, freed + 1000); });
+                 [&] { write_through<<<4, 64>>>(good.pointer, freed + (32 << 20)); });
 }
 
 CASE(misaligned_word) { expect_bad_pointer(cudaErrorMisalignedAddress, read_through<u32>, Array<u8>(64) + 2); }

@@ -119,14 +119,14 @@ mod all_libraries {
 #[test]
 fn recorded_answers_are_compared() {
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("answers.tsv");
-    let run = |variable| Run::new(&instructions(), Engine::Jit).arg("bits_fields").env(variable, &file).outcome();
+    let run = |variable| Run::new(&instructions(), Engine::Jit).arg("bits_counts").env(variable, &file).outcome();
     fs::write(&file, "").unwrap();
     run("RECORD_ANSWERS").assert_passes_silently();
     run("RECORDED_ANSWERS").assert_passes_silently();
 
-    let changes = "bfe.u32 d, a, b, c;\tdigest\t1\nbfe.u64 d, a, b, c;\t1 0 1 0\t7\n";
+    let changes = "popc.b32 d, a;\tdigest\t1\npopc.b64 d, a;\t1 0 0 0\t7\n";
     fs::write(&file, fs::read_to_string(&file).unwrap() + changes).unwrap();
     let outcome = run("RECORDED_ANSWERS");
-    assert!(outcome.stdout.contains("bfe.u32 d, a, b, c; differs from the recorded answers"), "{outcome}");
-    assert!(outcome.stdout.contains("a=0x1 b=0 c=0x1 e=0 gave 0x1, not 0x7"), "{outcome}");
+    assert!(outcome.stdout.contains("popc.b32 d, a; differs from the recorded answers"), "{outcome}");
+    assert!(outcome.stdout.contains("a=0x1 b=0 c=0 e=0 gave 0x1, not 0x7"), "{outcome}");
 }

@@ -80,10 +80,9 @@ impl Inspector {
             return Ok(None);
         }
         let module = Module::new(units)?;
-        let addresses = vec![0; module.variables().len()];
-        for (index, variable) in module.variables().iter().enumerate() {
+        module.check_initializers()?;
+        for variable in module.variables() {
             ensure!(variable.size <= self.settings.memory, "{} is larger than the device's memory", variable.name);
-            module.initialize(index, &addresses, &mut vec![0; variable.size as usize])?;
         }
         Ok(Some(module))
     }

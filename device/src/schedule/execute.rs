@@ -15,7 +15,7 @@ const MAX_SPARE_RUNNERS: usize = 64;
 /// A block that waits for something, with the rest of its run.
 pub struct Parked {
     runner: Box<BlockRunner>,
-    blocks: Range<u64>,
+    pub blocks: Range<u64>,
 }
 
 pub enum Outcome {

@@ -211,6 +211,9 @@ impl Scheduler {
                 if let Some(index) = listed {
                     state.ready.remove(index);
                 }
+                if !starting {
+                    favour_first_parked(state, &task);
+                }
                 if task.holders.fetch_sub(1, Relaxed) == 1 && task.is_exhausted() {
                     if !starting && task.is_divisible() {
                         state.ready.retain(|entry| !Arc::ptr_eq(&entry.task, &task));
@@ -323,6 +326,15 @@ impl Entry {
         let holders = self.task.holders.load(Relaxed);
         let limit = if let Work::Kernel(launch) = &self.task.work { launch.resident_blocks } else { u32::MAX };
         self.parked.is_some() || holders == 0 || holders < limit && !self.task.is_exhausted()
+    }
+}
+
+/// Blocks mostly wait for earlier ones, so when one ends, the first of the rest can probably go on.
+fn favour_first_parked(state: &mut State, task: &Arc<Task>) {
+    let own = state.ready.iter().enumerate().filter(|(_, entry)| Arc::ptr_eq(&entry.task, task));
+    let first = own.filter_map(|(index, entry)| Some((entry.parked.as_ref()?.blocks.start, index))).min();
+    if let Some(entry) = first.and_then(|(_, index)| state.ready.remove(index)) {
+        state.ready.push_front(entry);
     }
 }
 

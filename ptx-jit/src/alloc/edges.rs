@@ -36,7 +36,7 @@ impl<M: Machine> Allocator<'_, M> {
     pub(super) fn jump(&mut self, label: Label, arguments: &[Operand]) {
         let (edge, (at, loop_end)) = (self.edge_here(arguments), self.live.labels[label]);
         let mut moves = Vec::new();
-        if loop_end == self.position {
+        if loop_end != 0 && loop_end == self.position {
             let (.., header) = self.loops.pop().expect("its header came first");
             moves = self.reconcile(&edge, &header, at);
         } else {

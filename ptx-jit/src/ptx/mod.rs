@@ -105,6 +105,18 @@ impl Module {
 
     /// Writes the initial value of variable `index` into zeroed `contents`, given every variable's address.
     pub fn initialize(&self, index: usize, addresses: &[u64], contents: &mut [u8]) -> Result<()> {
+        self.read_initializer(index, addresses, &mut |offset, bytes| {
+            contents[offset..][..bytes.len()].copy_from_slice(bytes);
+        })
+    }
+
+    /// Finds the errors that [`Self::initialize`] would.
+    pub fn check_initializers(&self) -> Result<()> {
+        let addresses = vec![0; self.variables.len()];
+        (0..addresses.len()).try_for_each(|index| self.read_initializer(index, &addresses, &mut |_, _| ()))
+    }
+
+    fn read_initializer(&self, index: usize, addresses: &[u64], store: &mut dyn FnMut(usize, &[u8])) -> Result<()> {
         let link::Global { name, unit, layout } = &self.linked.variables[index];
         let Some(position) = layout.initializer else { return Ok(()) };
         let text = &self.linked.units[*unit].text;
@@ -120,10 +132,10 @@ impl Module {
                 }),
             };
             let bits = u128::from((bits & element.mask).unbounded_shr(element.mask.trailing_zeros()));
-            let place = contents.chunks_exact_mut(size).nth(index as usize);
-            place
-                .ok_or_else(|| invalid("the initialiser has too many elements"))?
-                .copy_from_slice(&bits.to_le_bytes()[..size]);
+            if index >= layout.size / size as u64 {
+                return Err(invalid("the initialiser has too many elements"));
+            }
+            store(index as usize * size, &bits.to_le_bytes()[..size]);
             Ok(())
         };
         initializer::parse(&mut Lexer::new(text, position), layout, &mut write)
