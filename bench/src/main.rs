@@ -2,6 +2,7 @@
 
 mod figures;
 mod kernels;
+mod libraries;
 mod others;
 mod table;
 
@@ -33,6 +34,8 @@ enum Section {
     Launch,
     /// Copies, fills, half types, mma and CUB, beside plain C++
     Native,
+    /// cuBLAS beside OpenBLAS, and cuFFT beside FFTW
+    Libraries,
     /// One thread against two
     Scaling,
     /// A small program from start to exit, and the compile time of huge kernels
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
             Section::Kernels => kernels::kernels(&mut session),
             Section::Launch => kernels::launch(&mut session),
             Section::Native => others::native(&mut session),
+            Section::Libraries => libraries::libraries(&mut session),
             Section::Scaling => kernels::scaling(&mut session),
             Section::Start => others::start(&mut session),
         }

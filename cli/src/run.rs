@@ -45,8 +45,8 @@ pub fn run(Arguments { options, command }: Arguments) -> anyhow::Result<ExitCode
     let folder =
         name_for_loader(&installation.folder).with_context(|| format!("cannot open {:?}", installation.folder))?;
     // RPATH beats LD_LIBRARY_PATH, but a library that is already loaded beats both. The user's own preloads stay
-    // first, which a sanitizer's runtime requires.
-    let preloads = installation.sonames.iter().map(|name| folder.join(name).into());
+    // first, which a sanitizer's runtime requires. A look-up that names no version finds the newest library.
+    let preloads = installation.sonames.iter().rev().map(|name| folder.join(name).into());
     let error = Command::new(&command[0])
         .args(&command[1..])
         .envs(options.variables())

@@ -1,0 +1,130 @@
+//! The calls into `libcuda.so.1`. It is opened on first use, so that a library costs nothing until then.
+
+use crate::job::{Job, into_tasks};
+use cuda_abi::driver::*;
+use cuda_abi::native::Tasks;
+use std::sync::OnceLock;
+
+/// A `CUresult` other than success.
+#[derive(Clone, Copy, Debug)]
+pub struct DriverError(pub u32);
+
+type Result<T = ()> = std::result::Result<T, DriverError>;
+
+fn check(status: u32) -> Result {
+    if status == CUDA_SUCCESS { Ok(()) } else { Err(DriverError(status)) }
+}
+
+macro_rules! driver {
+    ($($field:ident: $symbol:ident($($type:ty),*);)*) => {
+        struct Driver {
+            $($field: extern "C" fn($($type),*) -> u32,)*
+            _library: libloading::Library,
+        }
+
+        impl Driver {
+            fn open() -> std::result::Result<Self, libloading::Error> {
+                // SAFETY: these are the symbols' signatures, and the library stays open beside them.
+                unsafe {
+                    let library = libloading::Library::new("libcuda.so.1")?;
+                    Ok(Self { $($field: *library.get(stringify!($symbol).as_bytes())?,)* _library: library })
+                }
+            }
+        }
+    };
+}
+
+driver! {
+    launch: softwarpLaunchTasks(u64, Tasks);
+    thread_count: softwarpGetThreadCount(&mut u32);
+    initialize: cuInit(u32);
+    current_context: cuCtxGetCurrent(&mut u64);
+    set_context: cuCtxSetCurrent(u64);
+    current_device: cuCtxGetDevice(&mut i32);
+    primary_state: cuDevicePrimaryCtxGetState(i32, &mut u32, &mut i32);
+    retain_primary: cuDevicePrimaryCtxRetain(&mut u64, i32);
+    release_primary: cuDevicePrimaryCtxRelease_v2(i32);
+    synchronize: cuStreamSynchronize(u64);
+    copy: cuMemcpy2DUnaligned_v2(&CUDA_MEMCPY2D);
+    copy_later: cuMemcpy2DAsync_v2(&CUDA_MEMCPY2D, u64);
+}
+
+fn driver() -> Result<&'static Driver> {
+    static DRIVER: OnceLock<Option<Driver>> = OnceLock::new();
+    let explain = |error: &_| crate::report(&format!("this library needs Softwarp's own libcuda.so.1: {error}"));
+    DRIVER.get_or_init(|| Driver::open().inspect_err(explain).ok()).as_ref().ok_or(DriverError(CUDA_ERROR_NO_DEVICE))
+}
+
+impl Driver {
+    /// Starts the device as the runtime would on a first call, and gives the current context.
+    fn start(&self) -> Result<u64> {
+        let (mut context, mut device, mut flags, mut active, mut primary) = Default::default();
+        check((self.initialize)(0))?;
+        check((self.current_context)(&mut context))?;
+        // With no context, or one that a reset left inactive, this may fail and leave the first device chosen.
+        (self.current_device)(&mut device);
+        check((self.primary_state)(device, &mut flags, &mut active))?;
+        if context == 0 || active == 0 {
+            check((self.retain_primary)(&mut primary, device))?;
+            match context {
+                0 => check((self.set_context)(primary))?,
+                _ if context != primary => check((self.release_primary)(device))?,
+                _ => {}
+            }
+        }
+        Ok(if context == 0 { primary } else { context })
+    }
+}
+
+/// Where a handle's work goes.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    driver: &'static Driver,
+    context: u64,
+    pub stream: u64,
+    /// How many tasks can run at once.
+    pub threads: usize,
+}
+
+impl Queue {
+    /// The default stream of the current context.
+    pub fn new() -> Result<Self> {
+        let (driver, mut threads) = (driver()?, 0);
+        let context = driver.start()?;
+        check((driver.thread_count)(&mut threads))?;
+        Ok(Self { driver, context, stream: 0, threads: threads as usize })
+    }
+
+    pub fn on(self, stream: u64) -> Self {
+        Self { stream, ..self }
+    }
+
+    /// A thread that has made no CUDA call yet gets the queue's context.
+    fn bind(&self) -> Result {
+        let mut current = 0;
+        check((self.driver.current_context)(&mut current))?;
+        if current == 0 { check((self.driver.set_context)(self.context)) } else { Ok(()) }
+    }
+
+    /// `routine` names the job if it faults.
+    pub fn launch(&self, routine: &'static str, job: Box<dyn Job>) -> Result {
+        if job.tasks() == 0 {
+            return Ok(());
+        }
+        self.bind()?;
+        check((self.driver.launch)(self.stream, into_tasks(routine, job)))
+    }
+
+    pub fn synchronize(&self) -> Result {
+        self.bind()?;
+        check((self.driver.synchronize)(self.stream))
+    }
+
+    /// Copies `lines` runs of `bytes` between two addresses, each with its pitch. If `wait`, it ignores the stream.
+    pub fn copy(&self, from: [u64; 2], to: [u64; 2], [bytes, lines]: [u64; 2], wait: bool) -> Result {
+        let mut copy = CUDA_MEMCPY2D { WidthInBytes: bytes, Height: lines, ..Default::default() };
+        (copy.srcMemoryType, copy.srcDevice, copy.srcPitch) = (CU_MEMORYTYPE_UNIFIED, from[0], from[1]);
+        (copy.dstMemoryType, copy.dstDevice, copy.dstPitch) = (CU_MEMORYTYPE_UNIFIED, to[0], to[1]);
+        check(if wait { (self.driver.copy)(&copy) } else { (self.driver.copy_later)(&copy, self.stream) })
+    }
+}
