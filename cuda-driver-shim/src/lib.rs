@@ -6,6 +6,7 @@
 #![expect(clippy::too_many_arguments, reason = "entry points have CUDA's signatures")]
 
 mod api;
+mod compilers;
 mod current;
 mod extensions;
 mod handles;
