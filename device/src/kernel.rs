@@ -27,14 +27,11 @@ pub struct KernelSettings {
     pub preferred_carveout: Option<i32>,
 }
 
-/// The block and the largest buffer that a program was prepared for.
-type ProgramKey = ([u32; 3], u64);
-
 #[derive(Default)]
 struct Cache {
     settings: [KernelSettings; crate::settings::MAX_DEVICES],
     /// A hit needs no compiler stack.
-    programs: Vec<(ProgramKey, Arc<Program>)>,
+    programs: Vec<(Options, Arc<Program>)>,
 }
 
 pub struct Kernel {
@@ -100,16 +97,16 @@ impl Kernel {
     }
 
     pub(crate) fn program(&self, machine: &Machine, block: [u32; 3]) -> Result<Arc<Program>> {
-        let key = (block, machine.memory.largest());
-        if let Some((_, program)) = self.cache.lock().programs.iter().find(|(other, _)| *other == key) {
+        let (largest_buffer, has_margins) = (machine.memory.largest(), machine.memory.has_margins());
+        let options = Options { engine: machine.settings.engine, block, largest_buffer, has_margins };
+        if let Some((_, program)) = self.cache.lock().programs.iter().find(|(other, _)| *other == options) {
             return Ok(program.clone());
         }
-        let (lowered, options) =
-            (self.lowered()?, Options { engine: machine.settings.engine, block, largest_buffer: key.1 });
+        let lowered = self.lowered()?;
         let program = with_compiler_stack(|| lowered.prepare(&options)).as_ref().cloned()?;
         let programs = &mut self.cache.lock().programs;
         programs.truncate(REMEMBERED_PROGRAMS - 1);
-        programs.insert(0, (key, program.clone()));
+        programs.insert(0, (options, program.clone()));
         Ok(program)
     }
 }

@@ -28,7 +28,7 @@ pub struct KernelLaunch {
     /// How many of its blocks may have started and not finished.
     pub(crate) resident_blocks: u32,
     grid_workspace: Option<Buffer>,
-    largest_buffer: u64,
+    memory_layout: (u64, bool),
     argument_addresses: OnceLock<Vec<u64>>,
 }
 
@@ -50,7 +50,7 @@ impl KernelLaunch {
 
         let grid_workspace = cooperative.then(|| context.upload(bytemuck::bytes_of(&GRID_WORKSPACE))).transpose()?;
         let workspace = grid_workspace.as_ref().map_or(0, |buffer| buffer.address);
-        let largest_buffer = machine.memory.largest();
+        let memory_layout = (machine.memory.largest(), machine.memory.has_margins());
         let launch = Launch {
             program: kernel.program(machine, block)?,
             grid,
@@ -67,14 +67,15 @@ impl KernelLaunch {
             launch,
             resident_blocks,
             grid_workspace,
-            largest_buffer,
+            memory_layout,
             argument_addresses: OnceLock::new(),
         }))
     }
 
-    /// The same launch, compiled again if a larger buffer has appeared since.
+    /// The same launch, compiled again if a larger buffer, or one without margins, has appeared since.
     pub(crate) fn refreshed(self: &Arc<Self>) -> Arc<Self> {
-        let outdated = self.largest_buffer != self.function.module.context.machine.memory.largest();
+        let memory = &self.function.module.context.machine.memory;
+        let outdated = self.memory_layout != (memory.largest(), memory.has_margins());
         let again = || Self::new(self.function.clone(), self.shape(), self.parameters().to_vec()).ok();
         outdated.then(again).flatten().unwrap_or_else(|| self.clone())
     }

@@ -17,6 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     module.kernel(name)?.prepare(&Options {
         engine: if has("avx2") { Engine::Avx2 } else { Engine::Jit },
         block: [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1)),
+        has_margins: true,
         largest_buffer: if has("large") { 1 << 40 } else { 1 << 30 },
     })?;
     Ok(())

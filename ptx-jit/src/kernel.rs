@@ -50,12 +50,14 @@ pub enum Engine {
 }
 
 /// What a program is compiled for, besides its kernel.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
     pub engine: Engine,
     pub block: [u32; 3],
     /// The size of the largest object that the kernel could address: an allocation or a virtual reservation.
     pub largest_buffer: u64,
+    /// Reading up to [`crate::MARGIN`] bytes beyond either end of a region is harmless, so loads need no masks.
+    pub has_margins: bool,
 }
 
 /// After this many programs, further block sizes share general ones.
@@ -84,7 +86,7 @@ impl Kernel {
     /// Compiles on first use, and is cheap after that: call it for every launch.
     pub fn prepare(&self, options: &Options) -> Result<Arc<Program>, Error> {
         let target = Target::detect(options.engine == Engine::Avx2).filter(|_| options.engine != Engine::Interpreter);
-        let variant = |exact| target.map(|target| Variant::new(target, options.block, options.largest_buffer, exact));
+        let variant = |exact| target.map(|target| Variant::new(target, options, exact));
         let mut programs = self.programs.lock();
         let find = |variant| programs.iter().find(|(own, _)| *own == variant).map(|(_, program)| program.clone());
         let wanted = variant(programs.len() < EXACT_VARIANTS);
@@ -111,7 +113,13 @@ impl Kernel {
             Some(variant) => Body::Compiled(Loaded::new(jit::compile(&self.code, &self.info, variant)?)?),
             None => Body::Interpreted(Script::new(self.code.clone())),
         };
-        Ok(Program { info: self.info.clone(), polls: self.code.polls(), symbol_count: self.code.symbol_count(), body })
+        let is_closed = matches!(&body, Body::Compiled(loaded) if loaded.compiled.is_closed);
+        Ok(Program {
+            info: self.info.clone(),
+            polls: !is_closed && self.code.polls(),
+            symbol_count: self.code.symbol_count(),
+            body,
+        })
     }
 }
 

@@ -26,6 +26,9 @@ pub use texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 /// Threads in a warp.
 pub const WARP_SIZE: usize = 32;
 
+/// How far unmasked loads may stray from an address that is valid.
+pub const MARGIN: usize = 4 * jit::site::SpanCheck::REACH as usize;
+
 /// One 32-bit value for each lane of a warp.
 pub(crate) type Lanes = [u32; WARP_SIZE];
 

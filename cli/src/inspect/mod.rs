@@ -62,7 +62,7 @@ impl Inspector {
         let threads = info.max_threads.unwrap_or(USUAL_BLOCK_THREADS);
         let block = info.required_block.unwrap_or([threads.clamp(1, device::limits::MAX_THREADS_PER_BLOCK), 1, 1]);
         kernel
-            .prepare(&Options { engine: self.settings.engine, block, largest_buffer: 1 << 30 })
+            .prepare(&Options { engine: self.settings.engine, block, largest_buffer: 1 << 30, has_margins: true })
             .map_err(without_name)?;
         Ok(Some(start.elapsed().as_micros() as f64 / 1000.0))
     }

@@ -141,6 +141,7 @@ pub struct Memory {
     allocations: RwLock<BTreeMap<u64, Arc<Allocation>>>,
     pub(crate) regions: Regions,
     largest: AtomicU64,
+    ever_registered: AtomicBool,
     pending_frees: Mutex<pool::PendingFrees>,
     address_space: Mutex<Option<mapping::AddressSpace>>,
     mappable: OnceLock<Range<u64>>,
@@ -172,6 +173,11 @@ impl Memory {
     /// The size of the largest object there has been, rounded up so that it seldom changes.
     pub(crate) fn largest(&self) -> u64 {
         self.largest.load(Relaxed)
+    }
+
+    /// Whether kernels may read a little beyond any region. Only the program knows what lies around its own memory.
+    pub(crate) fn has_margins(&self) -> bool {
+        !self.ever_registered.load(Relaxed)
     }
 
     fn note_size(&self, size: u64) {
@@ -232,6 +238,7 @@ impl Memory {
             Some(_) => Err(Error::InvalidValue),
             None => Error::InvalidValue.unless(!self.is_reserved(range.start) && pages::populate(&range, writable)),
         }?;
+        self.ever_registered.store(true, Relaxed);
         let (address, size) = (range.start, range.end - range.start);
         allocations
             .insert(address, self.describe(address, size, Kind::Registered(flags), device, Owner::Program(context)));

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 /// The size of a huge page, and the unit in which memory becomes visible to kernels.
 pub const GRANULE: u64 = 2 << 20;
 
-/// Address space that is ours for the life of the process.
+/// Address space that is ours for the life of the process. All of it can be read, which gives every region margins.
 pub struct Reservation(Range<u64>);
 
 impl Reservation {
@@ -20,7 +20,7 @@ impl Reservation {
         while size >= 4 * GRANULE {
             let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
             // SAFETY: a new mapping at an address of the system's choosing.
-            let start = unsafe { libc::mmap(std::ptr::null_mut(), size as usize, libc::PROT_NONE, flags, -1, 0) };
+            let start = unsafe { libc::mmap(std::ptr::null_mut(), size as usize, PROT_READ, flags, -1, 0) };
             if start != MAP_FAILED {
                 // A granule at each end stays unused, so that regions of two reservations never touch.
                 let start = start as u64 / GRANULE * GRANULE;

@@ -65,8 +65,9 @@ pub struct Task {
     pub(super) units: u64,
     /// Expected to take less time than waking a worker would.
     pub(super) tiny: bool,
-    /// Only for tasks that several threads may share.
-    claimed: Option<Box<CachePadded<AtomicU64>>>,
+    /// For a task that several threads may share: its units in equal parts, and the next unit of each. A CPU starts
+    /// with the same part at every launch, whose data it may still have in its cache.
+    parts: Box<[CachePadded<AtomicU64>]>,
     /// Threads and parked blocks that are working on it. Changed only under the scheduler's lock.
     pub(super) holders: AtomicU32,
     pub(super) links: Mutex<Links>,
@@ -80,9 +81,11 @@ impl Task {
             Work::Pieces(pieces) => (pieces.count(), pieces.count() <= 1),
             _ => (1, true),
         };
-        let claimed = (units > 1).then(Box::default);
+        let in_order = tiny || !matches!(&work, Work::Kernel(launch) if !launch.polls());
+        let count = if in_order { 1 } else { units.min(context.machine.settings.threads as u64) };
+        let parts = (0..count).filter(|_| units > 1).map(|part| AtomicU64::new(units / count * part).into()).collect();
         let (holders, links, done) = Default::default();
-        Arc::new(Self { work, context, place, units, tiny, claimed, holders, links, done })
+        Arc::new(Self { work, context, place, units, tiny, parts, holders, links, done })
     }
 
     pub fn is_done(&self) -> bool {
@@ -95,20 +98,36 @@ impl Task {
 
     /// Whether a thread that takes it can share it with others.
     pub(super) fn is_divisible(&self) -> bool {
-        self.claimed.is_some()
+        !self.parts.is_empty()
     }
 
     /// Once it has been taken, whether no unit is left to start.
     pub(super) fn is_exhausted(&self) -> bool {
-        let all_claimed = self.claimed.as_ref().is_none_or(|claimed| claimed.load(Ordering::Relaxed) >= self.units);
+        let all_claimed =
+            (0..self.parts.len()).all(|part| self.parts[part].load(Ordering::Relaxed) >= self.end_of(part));
         all_claimed || self.context.fault().is_err()
     }
 
-    /// Takes the next run of units: `1 / parts` of what is left, so that runs shrink towards the end.
-    pub(super) fn claim(&self, parts: u64) -> Option<Range<u64>> {
-        let Some(claimed) = &self.claimed else { return Some(0..self.units) };
-        let end = |start: u64| start + (self.units - start).div_ceil(parts);
-        let advance = |start: u64| (start < self.units).then(|| end(start));
-        claimed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok().map(|start| start..end(start))
+    fn end_of(&self, part: usize) -> u64 {
+        if part + 1 == self.parts.len() { self.units } else { self.units / self.parts.len() as u64 * (part as u64 + 1) }
+    }
+
+    /// Takes the next run of units: about `1 / divisor` of what is left, so that runs shrink towards the end.
+    pub(super) fn claim(&self, divisor: u64) -> Option<Range<u64>> {
+        let count = self.parts.len();
+        if count == 0 {
+            return Some(0..self.units);
+        }
+        // SAFETY: it has no preconditions, and any answer will do.
+        let home = unsafe { libc::sched_getcpu() } as u32 as usize;
+        (home..home + count).map(|part| part % count).find_map(|part| {
+            let limit = self.end_of(part);
+            let end = |start: u64| start + (limit - start).div_ceil(divisor.div_ceil(count as u64));
+            let advance = |start: u64| (start < limit).then(|| end(start));
+            self.parts[part]
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance)
+                .ok()
+                .map(|start| start..end(start))
+        })
     }
 }

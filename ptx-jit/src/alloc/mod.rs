@@ -258,12 +258,11 @@ impl<M: Machine> Allocator<'_, M> {
     /// Whether an operand that is in memory had better stay there.
     fn should_fold(&self, vreg: Vreg) -> bool {
         const SOON: u32 = 8;
+        let (next, is_full) = (self.live.next_use(vreg, self.position + 1), self.free(self.class(vreg)) == 0);
         match self.code.vregs[vreg].home {
-            Some(home) => matches!(home, Home::Constant(_)),
-            None => {
-                let next = self.live.next_use(vreg, self.position + 1);
-                next.is_none_or(|next| self.free(self.class(vreg)) == 0 && next > self.position + SOON)
-            }
+            Some(Home::Constant(_)) => is_full || next.is_none_or(|next| next > self.position + SOON),
+            Some(Home::Element(..)) => false,
+            None => next.is_none_or(|next| is_full && next > self.position + SOON),
         }
     }
 

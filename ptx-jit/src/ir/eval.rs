@@ -19,7 +19,7 @@ pub fn evaluate(op: Op, ty: Type, from: Type, args: [u64; 3]) -> Option<u64> {
         Op::Compare(cond) => compare(cond, from, a, b).into(),
         Op::Select => [c, b][usize::from(a != 0)],
         Op::Float(op, mode) if ty == Type::B64 => arithmetic::<f64>(op, mode.rounding, args),
-        Op::Float(op, mode) if op == FloatOp::RsqrtApprox || mode.denormals == Denormals::Flush => {
+        Op::Float(op, mode) if mode.denormals == Denormals::Flush => {
             flushing_arithmetic(op, mode.rounding, args.map(flush))
         }
         Op::Float(op, mode) => arithmetic::<f32>(op, mode.rounding, args),

@@ -90,6 +90,8 @@ pub enum Op {
     Collective(Collective),
     /// The lanes that run this instruction together.
     ActiveMask,
+    /// `(a)`: its value in the first of those lanes. Only the compiler's passes make it.
+    FirstActive,
     /// `B32` operands; `Void`, with `B32` results.
     Helper(Helper),
     /// `(stack pointer, arguments...)`; `Void`, with the callee's results. The stack pointer is a `B32` local
@@ -98,16 +100,8 @@ pub enum Op {
 
     /// `(address)`: faults if that access would. Only the compiler's passes make this and the next.
     Check(Access),
-    /// Lets other warps, or other lanes of this one, run.
-    Yield(Yield),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Yield {
-    /// In a loop that may wait for someone else: parks once it has gone round a few times with the same lanes.
-    Poll,
-    /// In a loop that strides over memory: moves on to the next warp, which touches the neighbouring lines.
-    Stride,
+    /// In a loop that may wait for someone: lets others run once it has gone round a few times with the same lanes.
+    Yield,
 }
 
 /// The first address of shared variables.
@@ -194,7 +188,6 @@ pub enum FloatOp {
     /// To an integral value, in the mode's direction.
     Round,
     /// `1 / sqrt(a)` on binary32, with a relative error below 2^-22.9. Engines may differ in the last bit.
-    /// It always flushes denormals.
     RsqrtApprox,
 }
 
@@ -278,14 +271,15 @@ pub enum Order {
     Ordered,
 }
 
-/// The address must be a multiple of the whole access's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     pub space: Space,
     /// Bytes in an element: 1, 2, 4 or 8. Elements of 8 are `B64`, the others `B32`.
     pub size: u8,
-    /// Elements: 1, 2, 4 or 8.
+    /// Elements: 1, 2, 4 or 8, or up to 16 once passes have merged accesses.
     pub count: u8,
+    /// The address must be a multiple of this.
+    pub align: u8,
     pub order: Order,
 }
 
@@ -358,12 +352,12 @@ impl Op {
     pub fn effect(self) -> Effect {
         match self {
             Self::Load(Access { order: Order::Ordered, .. }) | Self::Atomic(..) => Effect::Polls,
-            Self::Load(_) | Self::ActiveMask | Self::GetVar(_) => Effect::Reads,
+            Self::Load(_) | Self::ActiveMask | Self::FirstActive | Self::GetVar(_) => Effect::Reads,
             Self::Helper(helper) => helper.effect(),
             Self::Collective(Collective::Helper(helper)) => helper.effect().max(Effect::Writes),
             Self::Store(_)
             | Self::Check(_)
-            | Self::Yield(_)
+            | Self::Yield
             | Self::Fence
             | Self::Barrier(_)
             | Self::Collective(_)

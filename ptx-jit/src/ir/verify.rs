@@ -93,7 +93,7 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
             accesses(access, 1 + usize::from(op == AtomicOp::CompareExchange)) && ty == access.element_type()
         }
         Op::Check(access) => accesses(access, 0) && ty == Void,
-        Op::Fence | Op::Yield(_) => is(Void, &[]),
+        Op::Fence | Op::Yield => is(Void, &[]),
         Op::Barrier(BarrierKind::Count) => is(B32, &[B32, B32, B1]),
         Op::Barrier(_) => is(Void, &[B32, B32]),
         Op::Collective(Collective::Sync) => is(Void, &[B32]),
@@ -102,6 +102,7 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
         Op::Collective(Collective::Helper(_)) | Op::Helper(_) => {
             ty == Void && all(B32) && types.len() <= crate::runtime::ROWS
         }
+        Op::FirstActive => is_word(ty) && types == [ty],
         Op::ActiveMask => is(B32, &[]),
         Op::Call(_) => ty == Void && types.first() == Some(&B32),
     }

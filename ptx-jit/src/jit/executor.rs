@@ -10,7 +10,8 @@ use super::lir::{At, SiteId};
 use super::services::{self, Session};
 use super::site::{Service, Window};
 use crate::runtime::{self, BlockStorage, Context, Fault, FaultKind, Launch, Stop, Wait};
-use crate::{Lanes, WARP_SIZE};
+use crate::{Lanes, MARGIN, WARP_SIZE};
+use std::ops::Range;
 
 /// The start of a frame. The values that live across parks follow.
 #[repr(C, align(64))]
@@ -26,6 +27,8 @@ pub struct Frame {
     pub thread_id: [u32; 3],
     pub polling_lanes: u32,
     pub polling_turns: u32,
+    /// Alternates between 0 and 4 with each barrier.
+    pub phase: u32,
 }
 
 /// The site of a group that has not started.
@@ -60,10 +63,9 @@ pub struct Executor {
 impl Executor {
     pub fn prepare(&mut self, launch: &Launch, storage: &mut BlockStorage) -> Result<(), FaultKind> {
         let compiled = &launch.program.loaded().compiled;
-        // Unmasked loads of shared memory may stray this far on either side of it.
-        let margin = 4 * super::site::SpanCheck::REACH as usize;
-        storage.prepare(launch, (compiled.sites.len() * size_of::<Window>()).max(compiled.scratch_size).max(margin))?;
-        let groups = storage.context().warps() * if compiled.parks { WARP_SIZE + 1 } else { 1 };
+
+        storage.prepare(launch, (compiled.sites.len() * size_of::<Window>()).max(compiled.scratch_size).max(MARGIN))?;
+        let groups = storage.context().warps() * if compiled.is_closed { 1 } else { WARP_SIZE + 1 };
         self.ring_is_intact &= self.frames.reserve(groups + 1, compiled.frame_size)?;
         Ok(())
     }
@@ -88,24 +90,40 @@ impl Executor {
     }
 
     fn make_ring(&mut self, loaded: &Loaded, context: &mut Context) {
-        let warps = context.warps();
+        let gangs = context.warps() / loaded.compiled.gang_warps;
         self.groups.clear();
-        self.frames.keep_first(warps + 1);
+        self.frames.keep_first(gangs + 1);
         self.frames.get(0).resume = loaded.address(loaded.compiled.image.leave);
-        for warp in 0..warps {
-            *self.frames.get(warp + 1) = Frame {
+        for gang in 0..gangs {
+            let warp = gang * loaded.compiled.gang_warps;
+            *self.frames.get(gang + 1) = Frame {
                 resume: loaded.address(loaded.compiled.image.start),
-                next: self.frames.pointer((warp + 1) % warps + 1),
+                next: self.frames.pointer((gang + 1) % gangs + 1),
                 live: (context.address as usize + std::mem::offset_of!(Context, live) + 4 * warp) as *mut u32,
                 local_base: context.local_base + (warp * WARP_SIZE) as u64 * u64::from(context.local_size),
-                mask: context.live[warp],
+                mask: context.lanes(warp),
                 warp: warp as u32,
                 thread_id: context.thread_id(warp, 0),
                 polling_lanes: 0,
                 polling_turns: 0,
+                phase: 0,
             };
         }
         self.ring_is_intact = true;
+    }
+
+    /// Runs all of `blocks`, of a program that needs no scheduler.
+    pub fn run_closed(&mut self, launch: &Launch, context: &mut Context, blocks: &mut Range<u64>) -> Result<(), Fault> {
+        let gangs = context.warps() / launch.program.loaded().compiled.gang_warps;
+        (context.linkage.gangs, context.linkage.laggards) = (gangs as u32, [0; 2]);
+        while !blocks.is_empty() {
+            let count = (blocks.end - blocks.start).min((context.grid[0] - context.block_id[0]).into());
+            runtime::Executor::start(self, launch, context);
+            self.enter(launch, context, 1, gangs, count as u32)?;
+            blocks.start += count;
+            context.next_block();
+        }
+        Ok(())
     }
 
     /// Runs from frame `first` until `running` groups have finished, which gives `None`, or until one leaves the ring.
@@ -116,10 +134,12 @@ impl Executor {
         context: &mut Context,
         first: usize,
         running: usize,
+        blocks: u32,
     ) -> Result<Option<*mut Frame>, Fault> {
         let loaded = launch.program.loaded();
         context.linkage.service = services::serve as *const () as usize;
-        context.linkage.running = running as u32;
+        (context.linkage.running, context.linkage.blocks) = (running as u32, blocks);
+        context.linkage.first = self.frames.pointer(first) as usize;
         let address = &raw mut *context;
         let mut session = Session { launch, context: address, fault: None };
 
@@ -188,13 +208,13 @@ impl Executor {
 impl runtime::Executor for Executor {
     #[inline]
     fn start(&mut self, launch: &Launch, context: &mut Context) {
-        let (loaded, warps) = (launch.program.loaded(), context.warps());
+        let loaded = launch.program.loaded();
         if !self.ring_is_intact {
             self.make_ring(loaded, context);
         } else if loaded.compiled.parks {
-            for warp in 0..warps {
-                let frame = self.frames.get(warp + 1);
-                (frame.resume, frame.mask) = (loaded.address(loaded.compiled.image.start), context.live[warp]);
+            for gang in 0..context.warps() / loaded.compiled.gang_warps {
+                let frame = self.frames.get(gang + 1);
+                (frame.resume, frame.mask) = (loaded.address(loaded.compiled.image.start), context.lanes(gang));
             }
         }
     }
@@ -217,7 +237,7 @@ impl runtime::Executor for Executor {
         let scheduler = self.frames.pointer(0);
         let frame = self.frames.get(group.frame);
         (frame.mask, frame.next) = (if group.is_parked { group.lanes } else { 0 }, scheduler);
-        if self.enter(launch, context, group.frame, 1)?.is_none() {
+        if self.enter(launch, context, group.frame, 1, 1)?.is_none() {
             self.frames.release(group.frame);
             return Ok(None);
         }
@@ -233,7 +253,7 @@ impl runtime::Executor for Executor {
     ) -> Result<(), Fault> {
         let (loaded, warps) = (launch.program.loaded(), context.warps());
         if self.groups.is_empty() {
-            match self.enter(launch, context, 1, warps)? {
+            match self.enter(launch, context, 1, warps, 1)? {
                 None => context.live = [0; _],
                 Some(last) => self.leave_ring(
                     loaded,
@@ -256,7 +276,7 @@ impl runtime::Executor for Executor {
             let frame = self.frames.get(frame);
             (frame.next, frame.mask) = (next, context.live[warp]);
         }
-        if let Some(last) = self.enter(launch, context, ring[0].1, ring.len())? {
+        if let Some(last) = self.enter(launch, context, ring[0].1, ring.len(), 1)? {
             self.leave_ring(loaded, context, &ring, last, stops);
         }
         Ok(())

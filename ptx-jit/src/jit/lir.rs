@@ -148,14 +148,15 @@ pub enum Lop {
     Copy,
 
     Int(IntOp, Type),
-    /// `(a, b)`: all ones in a `B32`, or zero.
-    SetIf(Cond, Type),
+    /// `(a, b)`, of the first type: all ones in the second, or zero.
+    SetIf(Cond, Type, Type),
     /// `(a, b, if true, if false)`.
     SelectIf(Cond, Type),
     /// Of a `B64`, by an immediate.
     RotateRight,
     CountOnes,
     LeadingZeros,
+    /// Of a `B64`.
     TrailingZeros,
     Sext,
     Trunc,
@@ -163,6 +164,8 @@ pub enum Lop {
     Load(Elements),
     /// `(pointer, value)`.
     Store(Elements),
+    /// `(pointer)`, which may be any: into the second-level cache.
+    Prefetch(At),
 
     /// From a scalar to every element.
     Splat(Type),
@@ -187,6 +190,8 @@ pub enum Lop {
     MulWide(bool),
     VectorCompare(Cond, Type),
     Float(FloatOp, FloatMode, Type),
+    /// `(a, b, c)`: `a * b + c`, with the product or `c` negated where the flag is set.
+    Fused([bool; 2], FloatMode, Type),
     FloatCompare(FloatCond, Denormals, Type),
     /// `(mask, if true, if false)`.
     VectorSelect(Type),
@@ -205,6 +210,7 @@ pub enum Lop {
 
     /// From a scalar's bits, starting at this one.
     MaskFromBits(u8, Type),
+    /// Of one mask, or of two in a row where the target has mask registers.
     MaskToBits(Type),
     /// `And`, `Or` or `Xor`.
     MaskInt(IntOp, Type),

@@ -11,10 +11,10 @@ pub use executor::{Executor, Frame, NO_SITE, window_address};
 pub use variant::{Target, Variant};
 
 use crate::alloc::{self, Saved};
-use crate::ir::{self, Annotated, Cfg, Function};
-use crate::passes::{calls, expand, locals, loops, reducible, simplify::simplify, ssa, tidy};
-use crate::warp::flow::Flow;
-use crate::{Error, ErrorKind, KernelInfo, runtime, warp, x64};
+use crate::ir::{self, Annotated, Cfg, Function, Table, Value};
+use crate::passes::{calls, combine, expand, locals, loops, reducible, simplify::simplify, ssa, tidy};
+use crate::warp::{flow::Flow, regroup};
+use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, runtime, warp, x64};
 use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
 use serde::{Deserialize, Serialize};
 use site::Site;
@@ -43,6 +43,9 @@ pub struct Compiled {
     positions: Vec<u32>,
     saved: Vec<Saved>,
     parks: bool,
+    /// As [`Flow::is_closed`].
+    pub is_closed: bool,
+    gang_warps: usize,
     frame_size: usize,
     scratch_size: usize,
 }
@@ -104,10 +107,12 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     if changed {
         run_pass(f, "simplifying again", |f| simplify(f, &variant));
     }
+
     run_pass(f, "normalizing loops", loops::normalize_loops);
+    run_pass(f, "improving accesses", |f| improve_accesses(f, &variant));
 
     let cfg = Cfg::new(f);
-    let flow = Flow::new(f, &cfg, &variant);
+    let flow = warp::gang::plan(f, &cfg, &variant);
     tracing::trace!(target: "ptx_jit::ir", "{}", Annotated(f, |value| format!("{:?}", flow.shapes.of[value])));
     let mut warp_form = warp::lower(&flow, warp::Limits { info, local_size });
     tracing::trace!(target: "ptx_jit::passes", "the warp form was ready after {:?}", start.elapsed());
@@ -120,7 +125,7 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     tracing::info!(
         target: "ptx_jit::compile",
         kernel = info.name,
-        block = ?variant.block,
+        block = ?variant.block, lanes = flow.shapes.lanes,
         time = ?start.elapsed(),
         bytes = image.bytes.len(),
         spills = allocation.spills,
@@ -129,9 +134,36 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
         "compiled"
     );
     let alloc::Slots { saved, positions, frame_size, scratch_size, .. } = allocation.slots;
-    let parks = f.placed().any(|inst| warp::flow::may_park(inst.op));
+    let parks = count(|op| matches!(op, lir::Lop::Park(_) | lir::Lop::Pass(_))) > 0;
+    let (is_closed, gang_warps) = (flow.is_closed, flow.shapes.lanes / WARP_SIZE);
     let sites = warp_form.sites.into_values();
-    Ok(Compiled { variant, extra_local_bytes, image, sites, positions, saved, parks, frame_size, scratch_size })
+    Ok(Compiled {
+        variant,
+        extra_local_bytes,
+        image,
+        sites,
+        positions,
+        saved,
+        parks,
+        is_closed,
+        gang_warps,
+        frame_size,
+        scratch_size,
+    })
+}
+
+fn improve_accesses(function: &mut Function, variant: &Variant) {
+    let cfg = Cfg::new(function);
+    let flow = Flow::new(function, &cfg, variant, WARP_SIZE);
+    let regroupings = regroup::find_regroupings(&flow);
+    let steps: Table<Value, _> = function.insts.keys().map(|value| flow.shapes.step(value)).collect();
+    regroup::regroup(function, &regroupings);
+    let is_scattered =
+        |address, size: u8| !matches!(steps.get(address), Some(&Some(step)) if step == 0 || step == size.into());
+    combine::combine_accesses(function, is_scattered);
+    if !regroupings.is_empty() {
+        loops::normalize_loops(function);
+    }
 }
 
 /// What stays scalar needs no expansion, and only the shapes can tell.
@@ -141,7 +173,7 @@ fn expand_for_target(function: &mut Function, variant: &Variant) -> bool {
     }
     loops::normalize_loops(function);
     let cfg = Cfg::new(function);
-    let shapes = Flow::new(function, &cfg, variant).shapes.of;
+    let shapes = Flow::new(function, &cfg, variant, WARP_SIZE).shapes.of;
     expand::expand(function, variant.target, |value| shapes[value].rows().is_some());
     true
 }

@@ -1,13 +1,16 @@
 //! What Rust does for generated code.
 
 use super::Frame;
-use super::site::{Action, Index, Service, SpanCheck, Window, WindowForm};
+use super::site::{Action, Index, Service, SpanAccess, SpanCheck, Window, WindowForm};
 use crate::helper::HelperCall;
 use crate::ir::{Access, Op, Space, Type, eval};
 use crate::runtime::access::{self, Operand};
-use crate::runtime::{BlockMemory, Context, Fault, FaultKind, LaneFault, Launch, Rows, ScalarOperands, collective};
-use crate::{Lanes, lanes_of};
+use crate::runtime::{
+    BlockMemory, Context, Fault, FaultKind, GANG_ROWS, LaneFault, Launch, ScalarOperands, collective,
+};
+use crate::{Lanes, MARGIN, Region, WARP_SIZE, lanes_of};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU8;
 
 pub struct Session<'a> {
     pub launch: &'a Launch,
@@ -30,29 +33,53 @@ pub unsafe extern "C" fn serve(session: &mut Session, site: u32, frame: &Frame) 
     let (launch, warp) = (session.launch, frame.warp as usize);
     let site = &launch.program.loaded().compiled.sites[site as usize];
     let mut line = site.line;
-    let outcome = catch_unwind(AssertUnwindSafe(|| perform(&site.service, launch, context, warp, window, &mut line)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| match &site.service {
+        Service::Check(check) => {
+            let operands = context.operands;
+            let pointer =
+                check_span(&mut BlockMemory::new(launch, context, warp).0, check, operands, window, &mut line)?;
+            context.operands.base = pointer;
+            Ok(())
+        }
+        service => (0..launch.program.loaded().compiled.gang_warps).try_for_each(|member| {
+            let in_gang = |fault: LaneFault| LaneFault { lane: fault.lane + member * WARP_SIZE, ..fault };
+            perform(service, launch, context, (warp + member, member), window).map_err(in_gang)
+        }),
+    }));
     let outcome =
         outcome.unwrap_or_else(|panic| Err(FaultKind::Internal(crate::error::panic_text(&panic).into()).in_lane(0)));
     outcome.map_err(|fault| session.fault = Some(Box::new(fault.locate(context, warp, line)))).is_ok()
 }
 
+/// Serves one warp, which is number `member` in its gang.
 fn perform(
     service: &Service,
     launch: &Launch,
     context: &mut Context,
-    warp: usize,
+    (warp, member): (usize, usize),
     window: &mut Window,
-    line: &mut u32,
 ) -> Result<(), LaneFault> {
     let operands = context.operands;
-    let (lanes, live) = (operands.lanes, context.live[warp]);
+    let (lanes, live) = ((operands.lanes >> (member * WARP_SIZE)) as u32, context.live[warp]);
+    if lanes == 0 {
+        return Ok(());
+    }
     let (mut memory, args, results) = BlockMemory::new(launch, context, warp);
-    let memory = &mut memory;
+    let (memory, args, results) = (&mut memory, &mut args[member * GANG_ROWS..], &mut results[member * GANG_ROWS..]);
     match *service {
-        Service::Check(ref check) => context.operands.base = check_span(memory, check, operands, window, line)?,
         Service::Memory { action, access, index, window: form } => {
             if let Some(index) = index {
                 expand_addresses(args, operands.base, index);
+            }
+            if let Action::Atomic(op) = action
+                && form.is_none()
+            {
+                // Such a site has no other use for its window than to remember a region.
+                memory.assume(Region { start: window.start, end: window.start + window.count, writable: true });
+                access::atomic(memory, op, access, lanes, args, results)?;
+                let Region { start, end, writable } = memory.recent();
+                *window = Window { start, count: if writable { end - start } else { 0 } };
+                return Ok(());
             }
             match action {
                 Action::Load => access::load(memory, access, lanes, args, results)?,
@@ -60,7 +87,7 @@ fn perform(
                 Action::Atomic(op) => access::atomic(memory, op, access, lanes, args, results)?,
                 Action::Check => lanes_of(lanes).try_for_each(|lane| {
                     memory
-                        .place(lane, access.space, args[0][lane].into(), (access.bytes(), access.bytes()), false)
+                        .place(lane, access.space, args[0][lane].into(), (access.bytes(), access.align.into()), false)
                         .map(drop)
                 })?,
             }
@@ -88,16 +115,18 @@ fn perform(
         Service::Unassembled => context.operands.base = (lanes & !collective::assembled(&args[0], lanes, live)).into(),
         Service::Evaluate { op, ty, from } => evaluate(op, ty, from, lanes, args, results),
         Service::Trap(trap) => return Err(FaultKind::Trap(trap).in_lane(lanes.trailing_zeros() as usize)),
-        Service::Park { .. } => unreachable!("a park is no call"),
+        Service::Park { .. } | Service::Check(_) => unreachable!("{service:?} is not served by warp"),
     }
     Ok(())
 }
 
 /// Turns a row of indices into two rows of addresses.
-fn expand_addresses(args: &mut Rows, base: u64, index: Index) {
-    let addresses = args[0].map(|own| base.wrapping_add(index.offset(own)));
-    args[0] = addresses.map(|address| address as u32);
-    args[1] = addresses.map(|address| (address >> 32) as u32);
+fn expand_addresses(args: &mut [Lanes], base: u64, index: Index) {
+    let [low, high, ..] = args else { unreachable!("there are many rows") };
+    for (low, high) in low.iter_mut().zip(high) {
+        let address = base.wrapping_add(index.offset(*low));
+        (*low, *high) = (address as u32, (address >> 32) as u32);
+    }
 }
 
 fn evaluate(op: Op, ty: Type, from: Type, lanes: u32, mut args: &[Lanes], results: &mut [Lanes]) {
@@ -131,9 +160,8 @@ fn check_span(
     window: &mut Window,
     line: &mut u32,
 ) -> Result<u64, LaneFault> {
-    let (space, size) = (check.space, check.size);
+    let (space, align) = (check.space, check.align);
     let mut pointer = None;
-    let mut region = None;
     for (access, lane, offset, index_offset) in check.touches(operands.lanes) {
         let mut address = operands.base.wrapping_add(offset as u64);
         if let Some(index) = check.index {
@@ -142,32 +170,35 @@ fn check_span(
         }
         address &= space.address_type().mask();
         *line = access.line;
-        // Most lanes lie where the last did.
-        let is_known = region
-            .is_some_and(|known: crate::Region| known.holds(address) && known.holds(address + u64::from(size) - 1));
-        if !is_known || !address.is_multiple_of(size.into()) || access.write {
-            memory.place(lane, space, address, (size, size), access.write)?;
-            region = Some(memory.region(space, address));
-        }
+        memory.place(lane, space, address, (access.bytes, align), access.write)?;
         let own = address.wrapping_sub(offset as u64);
+        if pointer.is_none() {
+            let fresh = span_window(check, memory.region(space, address), own);
+            *window = fresh.unwrap_or(*window);
+            let wraps = check.index.is_some_and(|index| index.wraps(operands.index, check.index_range()));
+            if !wraps && fresh.is_some_and(|fresh| own.wrapping_sub(fresh.start) / u64::from(align) < fresh.count) {
+                return Ok(own);
+            }
+        }
         if *pointer.get_or_insert(own) != own {
-            return Err(FaultKind::IllegalAddress { space, address, size, write: access.write }.in_lane(lane));
+            let (size, write) = (access.bytes, access.write);
+            return Err(FaultKind::IllegalAddress { space, address, size, write }.in_lane(lane));
         }
     }
-    let first = check.accesses[0].displacement;
-    let (Some(pointer), Some(region)) = (pointer, region) else {
-        // No lane of this row is active, but a broadcast reads all the same.
-        static NOTHING: [std::sync::atomic::AtomicU8; 3 * SpanCheck::REACH as usize] =
-            [const { std::sync::atomic::AtomicU8::new(0) }; _];
-        let harmless = if space == Space::Generic { NOTHING.as_ptr() as i64 + SpanCheck::REACH } else { 0 };
-        return Ok((harmless - first) as u64);
-    };
-    let offsets = || check.touches(u32::MAX).map(|(_, _, offset, _)| offset);
-    let (least, most) = offsets().fold((first, first), |(least, most), offset| (least.min(offset), most.max(offset)));
-    let is_aligned = offsets().all(|offset| pointer.wrapping_add(offset as u64) & u64::from(size - 1) == 0);
-    if is_aligned && (region.writable || !check.accesses.iter().any(|access| access.write)) {
-        let [start, end] = [region.start, region.end].map(|limit| i128::from(limit) - i128::from(least));
-        *window = window_between(start, end, pointer, size, i128::from(most - least) + i128::from(size));
-    }
-    Ok(pointer)
+    // No lane of this row may be active, but unmasked loads read all the same.
+    static NOTHING: [AtomicU8; 2 * MARGIN] = [const { AtomicU8::new(0) }; _];
+    let harmless = if space == Space::Generic { (NOTHING.as_ptr() as usize + MARGIN) as i64 } else { 0 };
+    Ok(pointer.unwrap_or((harmless - check.accesses[0].displacement) as u64))
+}
+
+/// The pointers, in step with one that is aligned, for which all lanes lie in `region`.
+fn span_window(check: &SpanCheck, region: Region, pointer: u64) -> Option<Window> {
+    let is_usable = |access: &SpanAccess| access.is_aligned && (region.writable || !access.write);
+    let (first, end) = check.extent();
+    let [start, limit] = [region.start, region.end].map(|limit| i128::from(limit) - i128::from(first));
+    check
+        .accesses
+        .iter()
+        .all(is_usable)
+        .then(|| window_between(start, limit, pointer, check.align, (end - first).into()))
 }

@@ -1,6 +1,5 @@
 //! The places where generated code turns to Rust, and what each asks for.
 
-use crate::WARP_SIZE;
 use crate::helper::Helper;
 use crate::ir::{Access, AtomicOp, Collective, Op, Space, Trap, Type};
 use crate::runtime::Wait;
@@ -58,6 +57,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// Whether adding some offset in a range to `index` passes an end that adding the least does not.
+    pub fn wraps(self, index: u32, (least, most): (i64, i64)) -> bool {
+        let first = Self { scale: 1, ..self }.offset(index.wrapping_add(least as u32)) as i64;
+        first + (most - least) > i64::from(u32::MAX >> u8::from(self.signed))
+    }
+
     pub fn offset(self, index: u32) -> u64 {
         (if self.signed { i64::from(index as i32) } else { index.into() }).wrapping_mul(self.scale) as u64
     }
@@ -80,16 +85,16 @@ pub struct WindowForm {
     pub step: Option<u32>,
 }
 
-/// Accesses of one size whose addresses are one pointer plus constants, checked together.
+/// Accesses of one alignment whose addresses are one pointer plus constants, checked together.
 ///
 /// The pointer is a base plus, perhaps, a scaled index. Code treats the lanes' indices as if they did not wrap in 32
 /// bits. If those of two active lanes do, their addresses lie further apart than any buffer is long, which is a fault.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SpanCheck {
     pub space: Space,
-    pub size: u32,
-    /// The row of the warp that the pointer serves.
-    pub lanes: u32,
+    pub align: u32,
+    /// The row of the gang that the pointer serves.
+    pub lanes: u64,
     pub index: Option<Index>,
     pub accesses: Vec<SpanAccess>,
 }
@@ -101,7 +106,11 @@ pub struct SpanAccess {
     /// What the row's first lane adds to the index.
     pub index_offset: i64,
     /// What each lane adds to that: in steps of the index if there is one, else in bytes.
-    pub offsets: Arc<[i32; WARP_SIZE]>,
+    pub offsets: Arc<[i32]>,
+    /// The least and the most of those in the row, and whether all keep the alignment.
+    pub range: (i32, i32),
+    pub is_aligned: bool,
+    pub bytes: u32,
     pub write: bool,
     pub line: u32,
 }
@@ -115,9 +124,9 @@ impl SpanCheck {
     }
 
     /// For each access and each of `lanes`: the lane, its offset in bytes, and what it adds to the index.
-    pub fn touches(&self, lanes: u32) -> impl Iterator<Item = (&SpanAccess, usize, i64, i64)> {
+    pub fn touches(&self, lanes: u64) -> impl Iterator<Item = (&SpanAccess, usize, i64, i64)> {
         self.accesses.iter().flat_map(move |access| {
-            crate::lanes_of(lanes & self.lanes).map(move |lane| {
+            (0..access.offsets.len()).filter(move |lane| (lanes & self.lanes) >> lane & 1 != 0).map(move |lane| {
                 let offset = i64::from(access.offsets[lane]);
                 (access, lane, access.displacement + offset * self.scale(), access.index_offset + offset)
             })
@@ -126,6 +135,23 @@ impl SpanCheck {
 
     /// The least and the most that any lane adds to the index.
     pub fn index_range(&self) -> (i64, i64) {
-        self.touches(u32::MAX).fold((i64::MAX, i64::MIN), |(low, high), (.., index)| (low.min(index), high.max(index)))
+        bounds(
+            self.accesses.iter().flat_map(|access| {
+                [access.range.0, access.range.1].map(|offset| access.index_offset + i64::from(offset))
+            }),
+        )
     }
+
+    /// From the pointer, the first byte that any lane touches, and the one after the last.
+    pub fn extent(&self) -> (i64, i64) {
+        bounds(self.accesses.iter().flat_map(|access| {
+            let [a, b] =
+                [access.range.0, access.range.1].map(|offset| access.displacement + i64::from(offset) * self.scale());
+            [a.min(b), a.max(b) + i64::from(access.bytes)]
+        }))
+    }
+}
+
+fn bounds(values: impl Iterator<Item = i64>) -> (i64, i64) {
+    values.fold((i64::MAX, i64::MIN), |(least, most), value| (least.min(value), most.max(value)))
 }

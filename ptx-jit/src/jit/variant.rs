@@ -1,7 +1,7 @@
 //! What a program is specialised for.
 
-use crate::WARP_SIZE;
 use crate::ir::{Conversion, Type};
+use crate::{Options, WARP_SIZE};
 use serde::{Deserialize, Serialize};
 
 /// An instruction set that has a back end.
@@ -34,10 +34,6 @@ impl Target {
 
     pub fn vector_bytes(self) -> usize {
         4 * self.lanes()
-    }
-
-    pub fn slices(self) -> usize {
-        WARP_SIZE / self.lanes()
     }
 
     /// The vector registers that are not reserved.
@@ -80,17 +76,25 @@ pub struct Variant {
     pub linear: bool,
     /// An index with a smaller scale than this can wrap in 32 bits and still stay within one buffer.
     pub safe_scale: u64,
+    /// As [`Options::has_margins`].
+    pub has_margins: bool,
 }
 
 impl Variant {
     /// An `exact` variant is faster, and serves one size of block.
-    pub fn new(target: Target, block: [u32; 3], largest_buffer: u64, exact: bool) -> Self {
+    pub fn new(target: Target, &Options { block, largest_buffer, has_margins, .. }: &Options, exact: bool) -> Self {
         let threads = block.iter().fold(1u32, |all, &size| all.saturating_mul(size));
         let whole =
             threads.is_multiple_of(WARP_SIZE as u32) && (1..=crate::runtime::MAX_THREADS as u32).contains(&threads);
         // Lanes of one access span up to 2^28 bytes of the distance that a wrap puts between them.
         let safe_scale = ((largest_buffer.saturating_add(1 << 29) >> 32) + 1).next_power_of_two();
-        Self { target, block: Some(block).filter(|_| exact && whole), linear: block[1..] == [1, 1], safe_scale }
+        Self {
+            target,
+            block: Some(block).filter(|_| exact && whole),
+            linear: block[1..] == [1, 1],
+            safe_scale,
+            has_margins,
+        }
     }
 
     pub fn accepts(&self, block: [u32; 3]) -> bool {
@@ -101,11 +105,14 @@ impl Variant {
         self.block.map(|block| block[usize::from(axis)]).or((self.linear && axis > 0).then_some(1))
     }
 
-    /// The thread ids along an axis for each warp that there may be, if the variant decides them.
-    pub fn thread_ids(&self, axis: u8) -> Option<Vec<[u64; WARP_SIZE]>> {
+    pub fn threads(&self) -> Option<usize> {
+        self.block.map(|block| block.iter().product::<u32>() as usize)
+    }
+
+    /// The id along an axis of each thread that there may be, if the variant decides them.
+    pub fn thread_ids(&self, axis: u8) -> Option<Vec<u64>> {
         let block = self.block.or(self.linear.then_some([crate::runtime::MAX_THREADS as u32, 1, 1]))?;
-        let id = |thread: usize| crate::runtime::thread_id(block, thread as u32)[usize::from(axis)].into();
-        let warps = block.iter().product::<u32>() as usize / WARP_SIZE;
-        Some((0..warps).map(|warp| std::array::from_fn(|lane| id(warp * WARP_SIZE + lane))).collect())
+        let id = |thread| crate::runtime::thread_id(block, thread)[usize::from(axis)].into();
+        Some((0..block.iter().product()).map(id).collect())
     }
 }

@@ -237,8 +237,13 @@ impl Flattener<'_> {
     }
 
     fn stack_word(&mut self, top: Value, depth: u32, ty: Type) -> (Access, Value) {
-        let access =
-            Access { space: Space::Local, size: if ty == Type::B64 { 8 } else { 4 }, count: 1, order: Order::Weak };
+        let access = Access {
+            space: Space::Local,
+            size: if ty == Type::B64 { 8 } else { 4 },
+            count: 1,
+            align: 4,
+            order: Order::Weak,
+        };
         (access, self.out.int_imm(IntOp::Sub, top, depth.into()))
     }
 

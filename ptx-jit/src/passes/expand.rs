@@ -27,7 +27,7 @@ pub fn widen_accesses(function: &mut Function) {
         if access.space == Space::Param && matches!(inst.op, Op::Load(_)) {
             let element = |index: u8| {
                 let address = builder.int_imm(Add, inst.args[0], u64::from(index * access.size));
-                builder.load(Access { count: 1, ..access }, address)[0]
+                builder.load(Access { count: 1, align: access.size, ..access }, address)[0]
             };
             return Rewritten::Into((0..access.count).map(element).collect());
         }
@@ -63,6 +63,7 @@ pub fn concerns(inst: &Inst) -> bool {
     match inst.op {
         Op::Int(op) => op.is_division() || inst.ty == B64 && matches!(op, MinS | MinU | MaxS | MaxU | ShrS),
         Op::Float(FloatOp::Min | FloatOp::Max, mode) => mode.denormals == Denormals::Flush,
+        Op::Float(FloatOp::RsqrtApprox, mode) => mode.denormals == Denormals::Keep,
         Op::Convert(conversion, _) => !matches!(conversion, FloatToFloat | HalfToFloat | FloatToHalf),
         op => matches!(op, Op::CountOnes | Op::LeadingZeros),
     }
@@ -78,6 +79,7 @@ pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value)
         let (mut expander, a) = (Expander { builder, target }, inst.args[0]);
         let expanded = match inst.op {
             Op::Convert(conversion, mode) => expander.convert(conversion, mode, inst.ty, a),
+            Op::Float(FloatOp::RsqrtApprox, _) => (!target.has_masks()).then(|| expander.reciprocal_root(a)),
             Op::Float(op, mode) => {
                 let one = expander.float(B32, 1.0);
                 let flushed = [a, inst.args[1]].map(|arg| expander.builder.float(FloatOp::Mul, mode, &[arg, one]));
@@ -198,6 +200,17 @@ impl Expander<'_> {
         }
         let whole = self.builder.int(Mul, quotient, b);
         self.builder.int(Sub, a, whole)
+    }
+
+    /// Scales denormals up for an estimate that would flush them.
+    fn reciprocal_root(&mut self, a: Value) -> Value {
+        let (is_small, one) = (self.test(FloatCond::LESS, a, f32::MIN_POSITIVE.into()), self.float(B32, 1.0));
+        let [before, after] =
+            [16_777_216f32, 4096.0].map(|factor| self.replace_if(is_small, factor.to_bits().into(), one));
+        let scaled = self.builder.float(FloatOp::Mul, FloatMode::default(), &[a, before]);
+        let root =
+            self.builder.float(FloatOp::RsqrtApprox, FloatMode { denormals: Denormals::Flush, ..PLAIN }, &[scaled]);
+        self.builder.float(FloatOp::Mul, PLAIN, &[root, after])
     }
 
     fn count_ones(&mut self, a: Value) -> Value {

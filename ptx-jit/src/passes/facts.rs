@@ -37,7 +37,7 @@ impl Facts {
     }
 
     /// The facts of `inst`, given those of its operands.
-    pub fn of(function: &Function, variant: &Variant, inst: &Inst, known: impl Fn(Value) -> Self) -> Self {
+    pub fn of(function: &Function, variant: &Variant, inst: &Inst, known: impl Fn(Value) -> Self + Copy) -> Self {
         let arg = |index: usize| {
             let (facts, mask) = (known(inst.args[index]), function.insts[inst.args[index]].ty.mask());
             Self::new(facts.bits & mask, facts.max)
@@ -53,6 +53,9 @@ impl Facts {
             Op::Special(Special::LaneId | Special::WarpId) => up_to(31),
             Op::CountOnes | Op::LeadingZeros => up_to(32),
             Op::Load(access) if access.size < 4 => up_to((1 << (8 * access.size)) - 1),
+            Op::Result(_) if matches!(function.insts[inst.args[0]].op, Op::Load(_)) => {
+                Self::of(function, variant, &Inst { ty: inst.ty, ..function.insts[inst.args[0]].clone() }, known)
+            }
             Op::Convert(Conversion::FloatToHalf, _) => up_to(0xffff),
             Op::Zext | Op::Trunc => arg(0),
             Op::Sext => Self::aligned(arg(0).trailing_zeros(), None),

@@ -87,7 +87,7 @@ fn address_directly(builder: &mut Builder, _: Value, inst: &Inst) -> Rewritten {
 
 /// Accesses whole words. Narrow vectors have become single elements by now.
 fn interleaved(builder: &mut Builder, inst: &Inst, access: Access) -> Rewritten {
-    const WORD: Access = Access { space: Space::Checked, size: 4, count: 1, order: Order::Weak };
+    const WORD: Access = Access { space: Space::Checked, size: 4, count: 1, align: 4, order: Order::Weak };
     let (offset, is_load) = (inst.args[0], matches!(inst.op, Op::Load(_)));
     let aligned = builder.int_imm(IntOp::And, offset, !3);
     let row = builder.int_imm(IntOp::Mul, aligned, WARP_SIZE as u64);

@@ -54,7 +54,7 @@ fn add_poll_yields(function: &mut Function, cfg: &Cfg) {
     function
         .blocks
         .values_mut()
-        .for_each(|block| block.insts.retain(|&value| !matches!(function.insts[value].op, Op::Yield(_))));
+        .for_each(|block| block.insts.retain(|&value| !matches!(function.insts[value].op, Op::Yield)));
     let mut polls = Table::filled(function.blocks.len(), false);
     for &block in &cfg.order {
         if function.blocks[block].insts.iter().any(|&value| function.insts[value].op.effect() == Effect::Polls) {
@@ -65,8 +65,7 @@ fn add_poll_yields(function: &mut Function, cfg: &Cfg) {
     let waiting: Vec<_> =
         cfg.order.iter().filter(|&&header| polls[header] && !ends_by_itself(function, cfg, &homes, header)).collect();
     for &header in waiting {
-        let (latch, pause) =
-            (function.blocks[header].predecessors[1], function.make(Op::Yield(Yield::Poll), Type::Void, &[]));
+        let (latch, pause) = (function.blocks[header].predecessors[1], function.make(Op::Yield, Type::Void, &[]));
         function.blocks[latch].insts.push(pause);
     }
 }

@@ -1,6 +1,7 @@
 //! Passes over the IR of one thread. `jit::compile` runs them.
 
 pub mod calls;
+pub mod combine;
 pub mod expand;
 pub mod facts;
 pub mod locals;

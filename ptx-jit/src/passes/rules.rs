@@ -101,6 +101,14 @@ impl Simplifier<'_> {
         {
             return Some(self.int_imm(Shl, x, amount));
         }
+        if (op, ty) == (Shl, B64)
+            && amount >= 32
+            && let Some(&[word]) = self.operands_of(a, Op::Zext)
+        {
+            let (inner, further) = self.split(word, Shl).unwrap_or((word, 0));
+            let wide = self.operands_of(inner, Op::Trunc)?[0];
+            return Some(self.int_imm(Shl, wide, amount + further));
+        }
         if op != ShrU || ty != B64 || amount < 32 {
             return None;
         }
@@ -137,6 +145,7 @@ impl Simplifier<'_> {
             ShrS if facts_a.is_nonnegative(ty) => self.int(ShrU, a, b),
             DivS if both_nonnegative => self.int(DivU, a, b),
             RemS if both_nonnegative => self.int(RemU, a, b),
+            Add if ty == B64 => self.rejoined(a, b).or_else(|| self.rejoined(b, a))?,
             Sub => {
                 let (sum, constant) = self.split(a, Add).unwrap_or((a, 0));
                 let terms = self.operands_of(sum, Op::Int(Add)).filter(|terms| terms.contains(&b))?;
@@ -144,6 +153,20 @@ impl Simplifier<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// Matches a value that was taken apart to add to its high word, as `exp` and `ldexp` do.
+    fn rejoined(&mut self, low: Value, high: Value) -> Option<Value> {
+        let whole = self.operands_of(self.operands_of(low, Op::Zext)?[0], Op::Trunc)?[0];
+        let sum = self.operands_of(self.split(high, Shl).filter(|&(_, amount)| amount == 32)?.0, Op::Zext)?[0];
+        let terms = self.operands_of(sum, Op::Int(Add))?;
+        let is_high_word = |&term: &Value| {
+            self.operands_of(term, Op::Trunc).is_some_and(|wide| self.split(wide[0], ShrU) == Some((whole, 32)))
+        };
+        let other = terms[1 - terms.iter().position(is_high_word)?];
+        let other = self.make(Op::Zext, B64, &[other]);
+        let other = self.int_imm(Shl, other, 32);
+        Some(self.int(Add, whole, other))
     }
 
     fn truncated(&mut self, value: Value) -> Option<Value> {

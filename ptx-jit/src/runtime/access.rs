@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, lane by lane: all of the interpreter's, and those that generated code leaves to Rust.
 
 use super::{BlockMemory, LaneFault};
-use crate::ir::{Access, AtomicOp, Denormals, Order, Type, eval};
+use crate::ir::{Access, AtomicOp, Denormals, IntOp, Order, Space, Type, eval};
 use crate::{Lanes, lanes_of};
 
 /// Reads operands from rows, where a `B64` takes two: its low words, then its high words.
@@ -57,7 +57,7 @@ pub fn load(
             let place = memory.place(lane, access.space, address.get(lane), (total, total), false)?;
             bytes[..16].copy_from_slice(&place.load().to_le_bytes());
         } else {
-            memory.read(lane, access.space, address.get(lane), total, &mut bytes[..total as usize])?;
+            memory.read(lane, access.space, address.get(lane), access.align.into(), &mut bytes[..total as usize])?;
         }
         for index in 0..access.count.into() {
             let word = u64::from_le_bytes(*bytes[index * size..].first_chunk().expect("the buffer has spare room"));
@@ -81,7 +81,7 @@ pub fn store(memory: &mut BlockMemory, access: Access, mask: u32, mut args: &[La
             let value = u128::from_le_bytes(*bytes.first_chunk().expect("the buffer is wide enough"));
             memory.place(lane, access.space, address.get(lane), (total, total), true)?.store(value);
         } else {
-            memory.write(lane, access.space, address.get(lane), total, &bytes[..total as usize])?;
+            memory.write(lane, access.space, address.get(lane), access.align.into(), &bytes[..total as usize])?;
         }
     }
     Ok(())
@@ -116,44 +116,60 @@ pub fn atomic(
     args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    // Constant arguments give the commonest operations loops of their own.
-    const ADD: AtomicOp = AtomicOp::Int(crate::ir::IntOp::Add);
+    // Each closure gets a loop of its own, which the commonest operations are worth.
+    const ADD: AtomicOp = AtomicOp::Int(IntOp::Add);
+    const SUM: AtomicOp = AtomicOp::FloatAdd(Denormals::Flush);
+    let (rows, ty) = ((mask, args, results), access.element_type());
     match (op, access.size) {
-        (ADD, 4) => atomic_lanes(memory, ADD, Access { size: 4, ..access }, mask, args, results),
-        (AtomicOp::FloatAdd(denormals), 4) => {
-            atomic_lanes(memory, AtomicOp::FloatAdd(denormals), Access { size: 4, ..access }, mask, args, results)
-        }
-        _ => atomic_lanes(memory, op, access, mask, args, results),
+        (ADD, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(ADD, Type::B32, old, a, b)),
+        (SUM, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(SUM, Type::B32, old, a, b)),
+        (_, 2) => update_lanes::<2>(memory, access, rows, |old, a, b| combine(op, ty, old, a & 0xffff, b & 0xffff)),
+        (_, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(op, Type::B32, old, a, b)),
+        _ => update_lanes::<8>(memory, access, rows, |old, a, b| combine(op, Type::B64, old, a, b)),
     }
 }
 
 #[inline(always)]
-fn atomic_lanes(
+fn prefetch_for_writing(address: u64) {
+    // SAFETY: a prefetch is only a hint, at any address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
+}
+
+fn update_lanes<const SIZE: u32>(
     memory: &mut BlockMemory,
-    op: AtomicOp,
     access: Access,
-    mask: u32,
-    mut args: &[Lanes],
-    results: &mut [Lanes],
+    (mask, mut args, results): (u32, &[Lanes], &mut [Lanes]),
+    combine: impl Fn(u64, u64, u64) -> u64,
 ) -> Result<(), LaneFault> {
-    let (ty, size) = (access.element_type(), u32::from(access.size));
+    let ty = if SIZE == 8 { Type::B64 } else { Type::B32 };
     let address = Operand::take(&mut args, access.space.address_type());
     let operand = Operand::take(&mut args, ty);
-    let new = if op == AtomicOp::CompareExchange { Operand::take(&mut args, ty) } else { operand };
-    let width = u64::MAX >> (64 - 8 * size);
-    let step = |value: u64, lane: usize| combine(op, ty, value, operand.get(lane) & width, new.get(lane) & width);
+    let new = if args.len() < row_count(ty) { operand } else { Operand::take(&mut args, ty) };
+    if access.space == Space::Generic {
+        // Each locked update waits for its line, so ask for all of them first.
+        lanes_of(mask).for_each(|lane| prefetch_for_writing(address.get(lane)));
+    }
     let mut rest = mask;
     while let Some(first) = lanes_of(rest).next() {
         // Neighbours with the same address share one update.
-        let same = lanes_of(rest).take_while(|&lane| address.get(lane) == address.get(first));
-        let run = same.fold(0, |run, lane| run | 1 << lane);
-        let place = memory.place(first, access.space, address.get(first), (size, size), true)?;
-        let mut value = place.update(|old| lanes_of(run).fold(old as u64, step).into()) as u64;
-        for lane in lanes_of(run) {
-            put(results, ty, 0, lane, value);
-            value = step(value, lane);
+        let (target, before) = (address.get(first), rest);
+        rest &= rest - 1;
+        while lanes_of(rest).next().is_some_and(|lane| address.get(lane) == target) {
+            rest &= rest - 1;
         }
-        rest &= !run;
+        memory.place(first, access.space, target, (SIZE, SIZE), true)?.update(|old| {
+            let mut value = old as u64;
+            for lane in lanes_of(before ^ rest) {
+                put(results, ty, 0, lane, value);
+                value = combine(value, operand.get(lane), new.get(lane));
+            }
+            value.into()
+        });
     }
     Ok(())
 }

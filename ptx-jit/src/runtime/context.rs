@@ -2,17 +2,20 @@
 
 use super::{FaultKind, Launch};
 use crate::ir::SHARED_START;
-use crate::{Lanes, WARP_SIZE};
+use crate::{Lanes, MARGIN, WARP_SIZE};
 use memmap2::{MmapMut, MmapOptions};
 
 pub const MAX_THREADS: usize = 1024;
 pub const MAX_WARPS: usize = MAX_THREADS / WARP_SIZE;
 /// The most 32-bit operands, and the most results, of one helper or collective.
 pub const ROWS: usize = 64;
+pub const MAX_GANG_WARPS: usize = 2;
+/// The rows of each warp, where several run in step.
+pub const GANG_ROWS: usize = ROWS / MAX_GANG_WARPS;
 const MAX_PARAMETER_BYTES: usize = 32 << 10;
 const MAX_SHARED_BYTES: usize = 232 << 10;
 /// As on a GPU, an access just past the end of shared memory goes unnoticed.
-const SHARED_SLACK: u32 = 256;
+const SHARED_SLACK: u32 = 1024;
 /// Our frames are not a GPU's, so a stack gets this many times the stated limit.
 const STACK_GENEROSITY: u32 = 4;
 
@@ -27,13 +30,19 @@ pub struct Linkage {
     pub stack: usize,
     /// The groups in the ring that have not finished.
     pub running: u32,
+    /// The blocks along x to run, counting this one, and for each the size of the ring and its first frame.
+    pub blocks: u32,
+    pub gangs: u32,
+    pub first: usize,
+    /// The gangs that wait for their turn in a loop, by their frames' `phase`.
+    pub laggards: [u32; 2],
 }
 
 /// The operands of a service that are the same for all lanes.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ScalarOperands {
-    pub lanes: u32,
+    pub lanes: u64,
     pub index: u32,
     pub base: u64,
 }
@@ -56,7 +65,7 @@ pub struct Context {
     pub address: u64,
     pub linkage: Linkage,
     pub operands: ScalarOperands,
-    padding: [u64; 7],
+    padding: [u64; 3],
     /// For each warp, the lanes that exist and have not exited.
     pub live: [u32; MAX_WARPS],
     pub parameters: [u8; MAX_PARAMETER_BYTES],
@@ -147,9 +156,11 @@ impl BlockStorage {
             return Err(FaultKind::Internal("the launch does not fit its program or the device's limits".into()));
         }
         let local_size = local_size(info, launch.program.extra_local_bytes(), launch.stack_limit);
-        self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize)?;
+        if local_size > 0 {
+            self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize + 2 * MARGIN)?;
+        }
         self.context.reserve(2 * (size_of::<Context>() + extra))?;
-        let local_base = self.local.start() as u64;
+        let local_base = (self.local.start() as usize + MARGIN) as u64;
         let context = self.context();
         if context.block != launch.block {
             for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {

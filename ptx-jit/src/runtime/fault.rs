@@ -45,6 +45,7 @@ pub struct LaneFault {
 }
 
 impl FaultKind {
+    #[cold]
     pub(crate) fn in_lane(self, lane: usize) -> LaneFault {
         LaneFault { lane, kind: Box::new(self) }
     }

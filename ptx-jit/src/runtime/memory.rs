@@ -73,7 +73,7 @@ impl<'a> BlockMemory<'a> {
     }
 
     /// The accessible run of addresses of `space` around `address`.
-    #[inline]
+    #[inline(always)]
     pub fn region(&mut self, space: Space, address: u64) -> Region {
         if space.address_type() == crate::ir::Type::B32 {
             let window = self.window(space, 0);
@@ -85,6 +85,16 @@ impl<'a> BlockMemory<'a> {
         self.recent
     }
 
+    pub(crate) fn recent(&self) -> Region {
+        self.recent
+    }
+
+    /// Saves asking again for a region that [`Self::recent`] gave, in this block's memory and the host's epoch.
+    pub(crate) fn assume(&mut self, region: Region) {
+        self.recent = region;
+    }
+
+    #[inline(never)]
     fn find_region(&self, address: u64) -> Region {
         let local = self.window(Space::Local, 0);
         let (size, threads) = (local.end - local.start, self.launch.block.iter().product::<u32>());
@@ -98,7 +108,7 @@ impl<'a> BlockMemory<'a> {
     }
 
     /// Checks an access of `size` bytes at a multiple of `align`.
-    #[inline]
+    #[inline(always)]
     pub fn place(
         &mut self,
         lane: usize,
@@ -110,9 +120,7 @@ impl<'a> BlockMemory<'a> {
         let region = self.region(space, address);
         let last = address.saturating_add(size.saturating_sub(1).into());
         if !region.holds(address) || !region.holds(last) || (write && !region.writable) {
-            let overflows = space == Space::Local && self.launch.program.info().unbounded_stack;
-            let illegal = FaultKind::IllegalAddress { space, address, size, write };
-            return Err(if overflows { FaultKind::StackOverflow } else { illegal }.in_lane(lane));
+            return Err(self.illegal(space, address, size, write).in_lane(lane));
         }
         if address & u64::from(align.max(1) - 1) != 0 {
             return Err(FaultKind::MisalignedAddress { address, size: align }.in_lane(lane));
@@ -123,6 +131,12 @@ impl<'a> BlockMemory<'a> {
             }
             _ => Place { pointer: (self.window(space, lane).start + address) as *mut u8, size, private: true },
         })
+    }
+
+    #[cold]
+    fn illegal(&self, space: Space, address: u64, size: u32, write: bool) -> FaultKind {
+        let overflows = space == Space::Local && self.launch.program.info().unbounded_stack;
+        if overflows { FaultKind::StackOverflow } else { FaultKind::IllegalAddress { space, address, size, write } }
     }
 
     /// Copies from an address that must be a multiple of `align`.
@@ -196,7 +210,7 @@ impl Place {
     }
 
     #[inline(always)]
-    pub fn update(self, update: impl Fn(u128) -> u128) -> u128 {
+    pub fn update(self, mut update: impl FnMut(u128) -> u128) -> u128 {
         if self.private {
             let old = self.load();
             self.store(update(old));

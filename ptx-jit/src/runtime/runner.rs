@@ -38,6 +38,9 @@ impl BlockRunner {
         let context = storage.context();
         let progress = if compiled {
             jit.refresh(launch, context);
+            if launch.program.loaded().compiled.is_closed {
+                return jit.run_closed(launch, context, blocks).map(|()| Progress::Done);
+            }
             run_blocks(jit, scheduler, launch, context, blocks, started)?
         } else {
             run_blocks(interpreter, scheduler, launch, context, blocks, started)?

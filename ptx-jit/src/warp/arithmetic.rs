@@ -1,6 +1,7 @@
 //! Lane-wise operations on one slice of the warp.
 
 use super::Lowering;
+use super::permute::Wanted;
 use super::values::{Registers, Slice, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
@@ -20,6 +21,9 @@ impl Lowering<'_> {
 
     /// The one or two registers of the result.
     pub(super) fn compute(&mut self, inst: &Inst, slice: Slice) -> Registers {
+        if let Some(registers) = self.move_words(inst, slice) {
+            return registers;
+        }
         let from = inst.args.last().map_or(inst.ty, |&arg| self.ty(arg));
         let narrows = from == B64 && inst.ty != B64;
         let results: Registers =
@@ -28,7 +32,45 @@ impl Lowering<'_> {
             _ if !narrows => results,
             Op::Trunc => [self.out.vector(Lop::Truncate, &results)].into_iter().collect(),
             Op::Convert(..) => [self.out.vector(Lop::Concat, &results)].into_iter().collect(),
-            _ => [self.out.mask(Lop::MaskConcat, &results)].into_iter().collect(),
+            _ => {
+                let mask = self.out.mask(Lop::MaskConcat, &results);
+                self.out.mask_halves.insert(mask, [results[0], results[1]]);
+                [mask].into_iter().collect()
+            }
+        }
+    }
+
+    /// Takes the high words of a `B64`, or joins two words, where one permutation can.
+    fn move_words(&mut self, inst: &Inst, slice: Slice) -> Option<Registers> {
+        let (function, width) = (self.function, self.out.target.lanes());
+        let operand = |value: Value, op: Op| {
+            let inst = &function.insts[value];
+            (inst.op == op && inst.args.get(1).is_none_or(|&amount| function.constant(amount) == Some(32)))
+                .then(|| inst.args[0])
+        };
+        match inst.op {
+            _ if self.out.target.permute_sources() < 2 => None,
+            Op::Trunc => {
+                let wide = operand(inst.args[0], Op::Int(IntOp::ShrU))?;
+                let parts = [0, 1].map(|half| self.vector(wide, slice, half));
+                let wanted: Wanted =
+                    (0..width).map(|lane| Some((parts[2 * lane / width], (2 * lane + 1) % width))).collect();
+                Some([self.out.pick(&wanted)].into_iter().collect())
+            }
+            Op::Int(IntOp::Add) if inst.ty == B64 => {
+                let words = |low: usize| {
+                    Some([
+                        operand(inst.args[low], Op::Zext)?,
+                        operand(operand(inst.args[1 - low], Op::Int(IntOp::Shl))?, Op::Zext)?,
+                    ])
+                };
+                let words = words(0).or_else(|| words(1))?.map(|word| self.vector(word, slice, 0));
+                let wanted = |half: usize| {
+                    (0..width).map(|at| Some((words[at % 2], (half * width + at) / 2))).collect::<Wanted>()
+                };
+                Some((0..2).map(|half| self.out.pick(&wanted(half))).collect())
+            }
+            _ => None,
         }
     }
 
@@ -73,6 +115,11 @@ impl Lowering<'_> {
                 let small = args.iter().all(|&arg| self.shapes.facts[arg].is_nonnegative(compared));
                 Lop::VectorCompare(if small { cond.signed() } else { cond }, compared)
             }
+            Op::Float(FloatOp::Fma, mode) => {
+                let [a, b, c] = [0, 1, 2].map(|index| self.without_negation(args[index]));
+                let operands = [a, b, c].map(|(arg, _)| self.vector(arg, slice, half));
+                return self.out.vector(Lop::Fused([a.1 != b.1, c.1], mode, ty), &operands);
+            }
             Op::Float(op, mode) => Lop::Float(op, mode, ty),
             Op::FloatCompare(cond, denormals) => Lop::FloatCompare(cond, denormals, self.ty(args[0])),
             op => unreachable!("{op:?} is not lane-wise"),
@@ -88,6 +135,12 @@ impl Lowering<'_> {
             return self.out.vector(Lop::VectorRotateRight(ty), &[source, Operand::Imm(amount as i64)]);
         }
         let left = self.vector(a, slice, half);
+        if let Some(factor) =
+            self.function.constant(b).filter(|&factor| op == IntOp::Mul && factor.wrapping_sub(1).is_power_of_two())
+        {
+            let shifted = self.out.vector_int(IntOp::Shl, ty, left, Operand::Imm((factor - 1).ilog2().into()));
+            return self.out.vector_int(IntOp::Add, ty, shifted, left);
+        }
         let right = match self.function.constant(b) {
             Some(amount) if op.is_shift() => Operand::Imm(amount as i64),
             _ if op.is_shift() && ty == B64 => {
@@ -108,6 +161,13 @@ impl Lowering<'_> {
             Some(signed) => self.out.vector(Lop::MulWide(signed), &[left, right]),
             None => self.out.vector_int(op, ty, left, right),
         }
+    }
+
+    /// Looks through a flip of the sign bit, and says whether there was one.
+    fn without_negation(&self, value: Value) -> (Value, bool) {
+        let Inst { op, ty, args, .. } = &self.function.insts[value];
+        let negates = *op == Op::Int(IntOp::Xor) && self.function.constant(args[1]) == Some(1 << (ty.bits() - 1));
+        (if negates { args[0] } else { value }, negates)
     }
 
     /// Matches `x << (width - n) | x >> n`.

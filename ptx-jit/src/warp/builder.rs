@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 pub struct Builder<'a> {
     pub flow: &'a Flow<'a>,
     pub target: Target,
+    /// The lanes of the gang, and the type of a scalar with a bit for each.
+    pub lanes: usize,
+    pub bits: Type,
     pub code: Code,
     pub block: Block,
     pub line: u32,
@@ -18,6 +21,8 @@ pub struct Builder<'a> {
     defined_in: Table<Vreg, Block>,
     known: FxHashMap<(Lop, Operands), Vreg>,
     homed: FxHashMap<(Home, Class), Vreg>,
+    /// The halves that masks were joined from.
+    pub mask_halves: FxHashMap<Operand, [Operand; 2]>,
     constants: FxHashMap<Constant, u32>,
     /// How many branches within the block lead around the current place.
     pub conditional_depth: u32,
@@ -28,10 +33,6 @@ pub struct Builder<'a> {
 pub struct Test(pub Cond, pub Type, pub Operand, pub Operand);
 
 impl Test {
-    pub fn any(bits: impl Into<Operand>) -> Self {
-        Self(Cond::Ne, Type::B32, bits.into(), Operand::ZERO)
-    }
-
     pub fn negated(self) -> Self {
         Self(self.0.negated(), self.1, self.2, self.3)
     }
@@ -43,6 +44,8 @@ impl<'a> Builder<'a> {
         Self {
             flow,
             target: flow.shapes.variant.target,
+            lanes: flow.shapes.lanes,
+            bits: if flow.shapes.lanes > 32 { Type::B64 } else { Type::B32 },
             // Each block has the label with its own number.
             code: Code { label_count: count, ..Code::default() },
             block: Function::ENTRY,
@@ -51,6 +54,7 @@ impl<'a> Builder<'a> {
             defined_in: Table::default(),
             known: FxHashMap::default(),
             homed: FxHashMap::default(),
+            mask_halves: FxHashMap::default(),
             constants: FxHashMap::default(),
             conditional_depth: 0,
         }
@@ -132,6 +136,7 @@ impl<'a> Builder<'a> {
     /// After a park it is cheaper to compute a value again than to save it, and a merge need not know its meaning.
     pub fn forget(&mut self) {
         self.known = FxHashMap::default();
+        self.mask_halves.clear();
     }
 
     pub fn vector(&mut self, op: Lop, args: &[Operand]) -> Operand {
@@ -197,6 +202,25 @@ impl<'a> Builder<'a> {
         self.vector(Lop::VectorInt(op, ty), &[a, b])
     }
 
+    pub fn slices(&self) -> usize {
+        self.lanes / self.target.lanes()
+    }
+
+    /// Whether a set of lanes has any.
+    pub fn any(&self, lanes: Operand) -> Test {
+        Test(Cond::Ne, self.bits, lanes, Operand::ZERO)
+    }
+
+    /// All lanes, or none.
+    pub fn all_if(&mut self, Test(cond, ty, a, b): Test) -> Operand {
+        self.scalar(Lop::SetIf(cond, ty, self.bits), &[a, b])
+    }
+
+    /// Combines two sets of lanes.
+    pub fn sets(&mut self, op: IntOp, a: Operand, b: Operand) -> Operand {
+        self.int(op, self.bits, a, b)
+    }
+
     /// The elements of type `ty` in a register.
     pub fn width(&self, ty: Type) -> usize {
         self.target.lanes() / if ty == Type::B64 { 2 } else { 1 }
@@ -206,6 +230,10 @@ impl<'a> Builder<'a> {
     pub fn mask_from_bits(&mut self, bits: Operand, first: usize, ty: Type) -> Operand {
         match bits {
             Operand::Imm(bits) => self.constant_mask(bits >> first, ty),
+            _ if first >= 32 && !self.target.has_masks() => {
+                let upper = self.int(IntOp::ShrU, Type::B64, bits, Operand::Imm(32));
+                self.mask_from_bits(upper, first - 32, ty)
+            }
             _ => self.mask(Lop::MaskFromBits(first as u8, ty), &[bits]),
         }
     }
@@ -244,43 +272,5 @@ impl<'a> Builder<'a> {
 
     pub fn branch(&mut self, Test(cond, ty, a, b): Test, target: Label) {
         self.act(Lop::Branch(target, cond, ty), &[a, b]);
-    }
-
-    /// Builds a vector of 32-bit elements, each from a register and an index in it. `None` can be anything.
-    pub fn pick(&mut self, wanted: &[Option<(Operand, usize)>]) -> Operand {
-        let mut sources: Vec<Operand> = Vec::new();
-        wanted.iter().flatten().for_each(|(source, _)| {
-            if !sources.contains(source) {
-                sources.push(*source)
-            }
-        });
-        let in_place = |source: Operand| {
-            (0..).zip(wanted).all(|(at, want)| want.is_none_or(|(from, index)| from != source || index == at))
-        };
-        let Some((&first, rest)) = sources.split_first() else { return self.constant(Type::B32, |_| 0) };
-        let width = self.target.lanes();
-        if self.target.permute_sources() == 2 && !rest.is_empty() {
-            // The first step takes from two sources, and each later one adds one more.
-            return (0..).zip(rest).fold(first, |so_far, (step, &source)| {
-                let indices = self.constant(Type::B32, |at| match wanted[at] {
-                    Some((from, index)) if from == source => (width + index) as u64,
-                    Some((from, index)) if from == first && step == 0 => index as u64,
-                    _ => at as u64,
-                });
-                self.vector(Lop::Permute, &[indices, so_far, source])
-            });
-        }
-        let moved = |this: &mut Self, source: Operand| {
-            if in_place(source) {
-                return source;
-            }
-            let indices = this.constant(Type::B32, |at| wanted[at].map_or(0, |(_, index)| index as u64));
-            this.vector(Lop::Permute, &[indices, source])
-        };
-        rest.iter().fold(moved(self, first), |so_far, &source| {
-            let taken = (0..width).filter(|&at| wanted[at].is_some_and(|(from, _)| from == source));
-            let (mask, new) = (taken.fold(0, |mask, at| mask | 1 << at), moved(self, source));
-            self.select(Type::B32, Operand::Imm(mask), new, so_far)
-        })
     }
 }

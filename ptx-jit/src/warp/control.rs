@@ -1,7 +1,6 @@
 //! Blocks, edges and phis, as `flow` planned them.
 
 use super::Lowering;
-use super::builder::Test;
 use super::flow::is_bare_exit;
 use super::scalars::is_float;
 use super::shape::Shape;
@@ -18,6 +17,8 @@ pub struct BlockState {
     last_active: Option<Operand>,
     /// For a waiting block: the lanes that wait, unless they are known, and the registers of each phi.
     waiting: Option<Vreg>,
+    /// For a waiting block with one edge: the lanes that took it.
+    arrived: Option<Operand>,
     merged: Vec<Registers>,
 }
 
@@ -95,10 +96,15 @@ impl Lowering<'_> {
         let (plan, phis) = (self.flow.blocks[block], self.function.phis(block));
         self.out.block = block;
         self.open_checks.clear();
+        self.prefetched.clear();
+        self.out.mask_halves.clear();
         if plan.loop_parks {
             self.out.forget();
         }
         if block == Function::ENTRY {
+            if self.counts_laggards {
+                self.out.store(super::waits::PHASE, 4, Operand::ZERO, Operand::ZERO);
+            }
             if self.shapes.variant.block.is_none() {
                 self.active = self.out.load(At::frame(offset_of!(Frame, mask)), 4, Operand::ZERO);
             }
@@ -111,11 +117,11 @@ impl Lowering<'_> {
                 registers.iter().filter_map(|register| register.reg()).for_each(|vreg| self.out.define_here(vreg));
                 self.bind_phi(phi, registers);
             }
-            self.active = known.unwrap_or_else(|| {
+            self.active = known.or(self.blocks[block].arrived).unwrap_or_else(|| {
                 let waiting = self.blocks[block].waiting.expect("its opener came first");
                 self.out.here(Class::Scalar, Lop::Copy, &[waiting.into()]).into()
             });
-            if known.is_none() {
+            if known.is_none() && !matches!(self.active, Operand::Imm(lanes) if lanes != 0) {
                 self.skip_if_idle();
             }
             return;
@@ -134,13 +140,13 @@ impl Lowering<'_> {
     /// Leaves the block if it has no lanes.
     pub(super) fn skip_if_idle(&mut self) {
         if let Some(next) = self.flow.blocks[self.out.block].skip_to {
-            return self.out.branch(Test::any(self.active).negated(), label(next));
+            return self.out.branch(self.out.any(self.active).negated(), label(next));
         }
         let finish = |this: &mut Self| {
             this.out.act(Lop::Finish, &[]);
             Registers::new()
         };
-        self.choose(Test::any(self.active).negated(), true, |_| Registers::new(), finish);
+        self.choose(self.out.any(self.active).negated(), true, |_| Registers::new(), finish);
     }
 
     pub(super) fn leave_block(&mut self, block: Block) {
@@ -154,10 +160,17 @@ impl Lowering<'_> {
             Terminator::Jump(target) => self.take_edge(target),
             Terminator::Branch(condition, yes, no) if diverges => {
                 let bits = self.bits(condition);
-                let taken = self.out.int(IntOp::And, Type::B32, self.active, bits);
-                let others = self.out.int(IntOp::Xor, Type::B32, self.active, taken);
-                self.leave_lanes(yes, taken);
-                self.leave_lanes(no, others);
+                let taken = self.out.sets(IntOp::And, self.active, bits);
+                let others = self.out.sets(IntOp::Xor, self.active, taken);
+                for (target, lanes) in [(yes, taken), (no, others)] {
+                    let is_rare =
+                        self.range_tests[condition] && self.shapes.cfg.outermost_loop_without(block, target).is_some();
+                    if is_rare && !self.function.phis(target).is_empty() {
+                        self.leave_lanes_if_any(target, lanes)
+                    } else {
+                        self.leave_lanes(target, lanes)
+                    }
+                }
                 self.go_on(&[yes, no]);
             }
             Terminator::Branch(condition, yes, no) => {
@@ -198,7 +211,9 @@ impl Lowering<'_> {
 
     /// Makes the registers in which lanes and their values wait for `block`, unless its first edge will.
     fn open(&mut self, block: Block, by_edge: bool) {
-        if self.flow.blocks[block].same_lanes_as.is_none() {
+        // Groups that split must find the lanes that wait in a register of their own.
+        let has_one_edge = by_edge && self.flow.is_closed && self.function.blocks[block].predecessors.len() == 1;
+        if self.flow.blocks[block].same_lanes_as.is_none() && !has_one_edge {
             let waiting = self.out.new_vreg(Class::Scalar);
             self.out.mean(waiting, Meaning::Waiting);
             self.blocks[block].waiting = Some(waiting);
@@ -208,7 +223,7 @@ impl Lowering<'_> {
             let registers = self.new_registers(phi);
             for (part, vreg) in registers.iter().filter_map(|register| register.reg()).enumerate() {
                 let meaning = match self.ty(phi) {
-                    Type::B1 => Meaning::Bits { first: 0, count: crate::WARP_SIZE as u8 },
+                    Type::B1 => Meaning::Bits { first: 0, count: self.out.lanes as u8 },
                     ty => part_meaning(&self.out, ty, part),
                 };
                 self.out.mean(vreg, meaning);
@@ -245,15 +260,26 @@ impl Lowering<'_> {
         }
     }
 
+    fn leave_lanes_if_any(&mut self, target: Block, lanes: Operand) {
+        let leave = |this: &mut Self| {
+            this.leave_lanes(target, lanes);
+            Registers::new()
+        };
+        self.choose(self.out.any(lanes), true, |_| Registers::new(), leave);
+    }
+
     fn leave_lanes(&mut self, target: Block, lanes: Operand) {
         if is_bare_exit(self.function, target) {
             return self.retire(lanes);
         }
         let is_first = self.flow.opener(target) == self.out.block;
+        if self.blocks[target].waiting.is_none() {
+            self.blocks[target].arrived = Some(lanes);
+        }
         if let Some(waiting) = self.blocks[target].waiting {
             match is_first {
                 true => self.out.write(waiting, Lop::Copy, &[lanes]),
-                false => self.out.write(waiting, Lop::Int(IntOp::Or, Type::B32), &[waiting.into(), lanes]),
+                false => self.out.write(waiting, Lop::Int(IntOp::Or, self.out.bits), &[waiting.into(), lanes]),
             }
         }
         for (&phi, merged) in self.function.phis(target).iter().zip(self.blocks[target].merged.clone()) {
@@ -265,9 +291,9 @@ impl Lowering<'_> {
                     _ if is_first => self.out.write(dst, Lop::Copy, &[new]),
                     _ if is_undefined => {}
                     Type::B1 => {
-                        let differing = self.out.here(Class::Scalar, Lop::Int(IntOp::Xor, Type::B32), &[old, new]);
-                        let flipped = self.out.int(IntOp::And, Type::B32, differing.into(), lanes);
-                        self.out.write(dst, Lop::Int(IntOp::Xor, Type::B32), &[old, flipped]);
+                        let differing = self.out.here(Class::Scalar, Lop::Int(IntOp::Xor, self.out.bits), &[old, new]);
+                        let flipped = self.out.sets(IntOp::And, differing.into(), lanes);
+                        self.out.write(dst, Lop::Int(IntOp::Xor, self.out.bits), &[old, flipped]);
                     }
                     _ => {
                         let mask = self.out.mask_from_bits(lanes, part * self.out.width(ty), ty);
@@ -287,7 +313,7 @@ impl Lowering<'_> {
     fn retire(&mut self, lanes: Operand) {
         if self.tracks_exits {
             let (address, live) = self.live_lanes();
-            let rest = self.out.int(IntOp::Xor, Type::B32, live, lanes);
+            let rest = self.out.sets(IntOp::Xor, live, lanes);
             self.out.store(At(Anchor::None, 0), 4, address, rest);
         }
     }

@@ -21,11 +21,16 @@ pub struct BlockFlow {
     pub same_lanes_as: Option<Block>,
     /// For a header: lanes may park inside its loop.
     pub loop_parks: bool,
+    /// The latch of a loop that strides by the grid's size. The block's other gangs, which touch the neighbouring
+    /// memory, go round it before this one does again.
+    pub takes_turns: bool,
 }
 
 pub struct Flow<'a> {
     pub shapes: Shapes<'a>,
     pub blocks: Table<Block, BlockFlow>,
+    /// Lanes wait for nothing but the whole block, and with all of their gang. So the code never needs the scheduler.
+    pub is_closed: bool,
 }
 
 /// Lanes that branch to such a block leave at once.
@@ -35,16 +40,23 @@ pub fn is_bare_exit(function: &Function, block: Block) -> bool {
         && function.blocks[block].terminator == Terminator::Exit
 }
 
+pub fn is_whole_block(function: &Function, inst: &Inst) -> bool {
+    inst.op == Op::Barrier(BarrierKind::Wait) && inst.args.iter().all(|&arg| function.constant(arg) == Some(0))
+}
+
 pub fn may_park(op: Op) -> bool {
-    matches!(op, Op::Barrier(_) | Op::Yield(_) | Op::Collective(_))
+    matches!(op, Op::Barrier(_) | Op::Yield | Op::Collective(_))
 }
 
 impl<'a> Flow<'a> {
-    /// Needs normalized loops.
-    pub fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> Self {
+    /// Needs normalized loops. A gang of several warps needs a function that is closed for single ones.
+    pub fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant, lanes: usize) -> Self {
         let count = function.blocks.len();
-        let mut flow =
-            Self { shapes: Shapes::new(function, cfg, variant), blocks: Table::filled(count, BlockFlow::default()) };
+        let mut flow = Self {
+            shapes: Shapes::new(function, cfg, variant, lanes),
+            blocks: Table::filled(count, BlockFlow::default()),
+            is_closed: false,
+        };
         let mut pending = BTreeSet::new();
         // For each header, the blocks outside its loop for which lanes may wait during any turn.
         let mut left_for = Table::filled(count, BTreeSet::new());
@@ -67,6 +79,12 @@ impl<'a> Flow<'a> {
         }
         let splits = flow.find_splits();
         flow.find_equal_masks(&splits);
+        let needs_scheduler =
+            |inst: &Inst| matches!(inst.op, Op::Yield | Op::Barrier(_)) && !is_whole_block(function, inst);
+        flow.is_closed = !splits.values().any(|&splits| splits) && !function.placed().any(needs_scheduler);
+        if flow.is_closed && variant.threads().is_some_and(|threads| threads > lanes) {
+            flow.find_grid_strides();
+        }
         flow
     }
 
@@ -102,10 +120,12 @@ impl<'a> Flow<'a> {
         let has = |block: Block, wanted: fn(Op) -> bool| {
             function.blocks[block].insts.iter().any(|&value| wanted(function.insts[value].op))
         };
-        let may_park = |block| has(block, may_park);
+        let is_single = self.shapes.lanes == crate::WARP_SIZE;
+        let may_park =
+            |block| if is_single { has(block, may_park) } else { has(block, |op| matches!(op, Op::Barrier(_))) };
         let is_irregular = |&value: &Value| {
             let inst = &function.insts[value];
-            matches!(inst.op, Op::Collective(_)) && !self.shapes.forms_teams(inst.args[0])
+            is_single && matches!(inst.op, Op::Collective(_)) && !self.shapes.forms_teams(inst.args[0])
         };
         let first = cfg.order.iter().find(|&&block| {
             self.blocks[block].skip_to.is_some() && may_park(block)
@@ -117,11 +137,42 @@ impl<'a> Flow<'a> {
             let alone = self.blocks[block].skip_to.is_none() && cfg.position[block] < split_from;
             self.blocks[block].alone = alone;
             splits[block] = !alone && may_park(block);
-            if splits[block] || has(block, |op| matches!(op, Op::Barrier(_) | Op::Yield(_))) {
+            if splits[block] || has(block, |op| matches!(op, Op::Barrier(_) | Op::Yield)) {
                 cfg.loops_around(block).for_each(|header| self.blocks[header].loop_parks = true);
             }
         }
         splits
+    }
+
+    fn find_grid_strides(&mut self) {
+        let (function, cfg) = (self.shapes.function, self.shapes.cfg);
+        let mut follows_grid = Table::filled(function.insts.len(), false);
+        // For each header: whether its loop adds such a value from outside, and whether it touches global memory.
+        let mut found = Table::filled(function.blocks.len(), (false, false));
+        for &block in &cfg.order {
+            for &value in &function.blocks[block].insts {
+                let inst = &function.insts[value];
+                follows_grid[value] = match inst.op {
+                    Op::Special(Special::GridSize(_)) => true,
+                    Op::Int(IntOp::Mul | IntOp::Shl) | Op::Sext | Op::Zext => {
+                        inst.args.iter().any(|&arg| follows_grid[arg])
+                    }
+                    _ => false,
+                };
+                let Some(header) = cfg.header[block] else { continue };
+                let is_stride = |&arg: &Value| follows_grid[arg] && !cfg.loop_holds(header, self.shapes.homes[arg]);
+                found[header].0 |= inst.op == Op::Int(IntOp::Add) && inst.args.iter().any(is_stride);
+                found[header].1 |= inst.op.access().is_some_and(|access| access.space == Space::Generic);
+            }
+        }
+        for (header, _) in found.iter().filter(|&(_, &found)| found == (true, true)) {
+            self.blocks[function.blocks[header].predecessors[1]].takes_turns = true;
+            cfg.loops_around(header).for_each(|around| self.blocks[around].loop_parks = true);
+        }
+    }
+
+    pub fn takes_turns(&self) -> bool {
+        self.blocks.values().any(|block| block.takes_turns)
     }
 
     /// The block that runs just before lanes can start waiting for `block`: its dominator, or a preheader.

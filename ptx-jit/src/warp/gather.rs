@@ -35,7 +35,8 @@ impl Lowering<'_> {
             _ => Scattered { base: Operand::ZERO.into(), vector: inst.args[0], index: None },
         };
         let scale = address.index.map_or(1, |index| index.scale);
-        let may_be_contiguous = matches!(access.space, Space::Generic | Space::Shared)
+        let may_be_contiguous = !matches!(inst.op, Op::Atomic(..))
+            && matches!(access.space, Space::Generic | Space::Shared)
             && i64::from(access.bytes()) % scale == 0
             && (address.index.is_none() || self.is_safe_scale(scale))
             && !matches!(self.shapes.of[address.vector], Shape::Affine(_));
@@ -57,14 +58,15 @@ impl Lowering<'_> {
             } else {
                 (first.into(), Operand::ZERO.into())
             };
-            let offsets = std::array::from_fn(|lane| lane as i32 * step as i32).into();
+            let offsets = (0..this.out.lanes).map(|lane| lane as i32 * step as i32).collect();
             let span = this.check_span(
                 inst,
                 access,
                 &Linear { rows: [row].into(), index: address.index, offsets, is_valid: false },
             );
             let slices: Vec<_> =
-                (0..this.out.target.slices()).map(|slice| this.span_slice(value, inst, &span, slice)).collect();
+                (0..this.out.slices()).map(|slice| this.span_slice(value, inst, &span, slice)).collect();
+            this.loaded.clear();
             let each = halves(access.element_type());
             (0..slices[0].len())
                 .step_by(each)
@@ -72,7 +74,7 @@ impl Lowering<'_> {
                 .copied()
                 .collect()
         };
-        self.choose(Test::any(strays), false, contiguous, |this| this.checked_gather(value, inst, access, address))
+        self.choose(self.out.any(strays), false, contiguous, |this| this.checked_gather(value, inst, access, address))
     }
 
     /// Not zero if `test` gives a mask with an active lane for any of a value's registers.
@@ -93,7 +95,8 @@ impl Lowering<'_> {
     fn checked_gather(&mut self, value: Value, inst: &Inst, access: Access, address: Scattered) -> Registers {
         let (ty, scale) = (self.ty(address.vector), address.index.map_or(1, |index| index.scale));
         // The hardware scales by up to 8; the rest goes into the indices, which must then be small enough.
-        let step = if access.size < 4 { 1 } else { 1 << scale.trailing_zeros().min(3) };
+        let step =
+            if access.size < 4 && !self.has_margins(access.space) { 1 } else { 1 << scale.trailing_zeros().min(3) };
         let (factor, raw) = (scale / step, self.parts(address.vector));
         let multiply = |this: &mut Self, vector| match (factor as u64).is_power_of_two() {
             true => this.out.vector_int(Shl, B32, vector, Operand::Imm(factor.ilog2().into())),
@@ -101,15 +104,17 @@ impl Lowering<'_> {
         };
         let indices: Registers = raw.iter().map(|&vector| multiply(self, vector)).collect();
         let base = self.sum(B64, address.base);
-        let transfer =
-            |this: &mut Self| this.gather_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices);
+        let transfer = |this: &mut Self| match inst.op {
+            Op::Atomic(op, _) => this.shared_atomic(value, inst, op, &indices),
+            _ => this.gather_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices),
+        };
         if self.is_valid(inst.args[0], access, is_write(inst)) {
             return transfer(self);
         }
 
         let site = self.out.site(Service::Trap(Trap::Trap));
         let window = crate::jit::window_address(site);
-        let unit = access.bytes().max(step as u32);
+        let unit = u32::from(access.align).max(step as u32);
         let start = self.out.load(window.plus(offset_of!(Window, start) as i64), 8, Operand::ZERO);
         let count = Elements { at: window.plus(offset_of!(Window, count) as i64), size: ty.bits() as u8 / 8 };
         let count = self.out.here(Class::Vector, Lop::SplatLoad(count), &[Operand::ZERO]).into();
@@ -179,14 +184,15 @@ impl Lowering<'_> {
                 self.out.act(Lop::Scatter(elements(index), indexing), &operands);
             }
         }
+        let (skips, count) = (self.used_offsets(value, access), self.part_count(wider));
+        let gather = |part| {
+            let (indices, mask) = (narrowed(self, indices, indexing.ty, part), self.active_mask(part, wider));
+            self.gather_elements(access, space_start(access.space), &skips, indexing, [base, indices, mask])
+        };
+        let by_part: Vec<_> = (0..count).take_while(|_| !skips.is_empty()).map(gather).collect();
         let mut registers = Registers::new();
-        for (index, _) in self.results(value).into_iter().enumerate().filter(|(_, result)| result.is_some()) {
-            let count = self.part_count(wider);
-            let gather = |part| {
-                let (indices, mask) = (narrowed(self, indices, indexing.ty, part), self.active_mask(part, wider));
-                self.gather(elements(index), indexing, base, indices, mask)
-            };
-            let gathered: Registers = (0..count).map(gather).collect();
+        for number in 0..skips.len() {
+            let gathered: Registers = by_part.iter().map(|elements| elements[number]).collect();
             match ty == wider {
                 true => registers.extend(gathered),
                 false => registers.extend(gathered.chunks(2).map(|pair| self.out.vector(Lop::Concat, pair))),
@@ -195,8 +201,32 @@ impl Lowering<'_> {
         registers
     }
 
+    /// Gives a vector for each of `skips`. Narrow elements that lie close together share a gather.
+    pub(super) fn gather_elements(
+        &mut self,
+        access: Access,
+        at: At,
+        skips: &[i64],
+        indexing: Indexing,
+        [pointer, indices, mask]: [Operand; 3],
+    ) -> Vec<Operand> {
+        let (size, mut last) = (access.size, None);
+        let element = |&skip: &i64| {
+            if size >= 4 || !self.has_margins(access.space) {
+                return self.gather(Elements { at: at.plus(skip), size }, indexing, pointer, indices, mask);
+            }
+            let holding = last.filter(|&(start, _)| skip + i64::from(size) <= start + 4);
+            let (start, words) = holding.unwrap_or_else(|| {
+                (skip, self.gather(Elements { at: at.plus(skip), size: 4 }, indexing, pointer, indices, mask))
+            });
+            last = Some((start, words));
+            self.narrow_field(words, Operand::Imm(8 * (skip - start)), size)
+        };
+        skips.iter().map(element).collect()
+    }
+
     /// Narrow elements, whose indices count bytes, come from the aligned word that holds them, which shares their page.
-    pub(super) fn gather(
+    fn gather(
         &mut self,
         elements: Elements,
         indexing: Indexing,

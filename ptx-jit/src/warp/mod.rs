@@ -1,25 +1,32 @@
 //! From the IR of one thread to the warp form.
 
 mod arithmetic;
+mod atomics;
 mod builder;
 mod control;
 pub mod flow;
+pub mod gang;
 mod gather;
 mod pattern;
+mod permute;
+mod prefetch;
+mod ranges;
+pub mod regroup;
 mod scalars;
 mod services;
 pub mod shape;
 mod slicing;
 mod span;
+mod transfer;
 mod values;
 mod waits;
 
 use crate::KernelInfo;
-use crate::ir::{Block, Function, Table, Value};
-use crate::jit::lir::{Code, Operand, SiteId, Vreg};
+use crate::ir::{Block, Function, Op, Table, Value};
+use crate::jit::lir::{Code, Lop, Operand, Operands, SiteId, Vreg};
 use builder::Builder;
 use flow::Flow;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use shape::Shapes;
 use values::Rep;
 
@@ -40,6 +47,11 @@ struct Lowering<'a> {
     reps: Table<Value, Rep>,
     /// Uniform values that some scalar instruction needs.
     wanted_as_scalar: Table<Value, bool>,
+    range_tests: Table<Value, bool>,
+    is_used: Table<Value, bool>,
+    leaps: Table<Value, bool>,
+    /// Pointers, and lines from each, that this block of code has asked for.
+    prefetched: FxHashSet<(Operand, i64)>,
     /// The active lanes, a bit each. Never zero.
     active: Operand,
     blocks: Table<Block, control::BlockState>,
@@ -47,11 +59,15 @@ struct Lowering<'a> {
     opened_by: Table<Block, Vec<Block>>,
     /// Checks that later accesses of the same lanes may join.
     open_checks: FxHashMap<span::CheckKey, (SiteId, Vreg)>,
+    /// What the other slices of the current instruction have loaded.
+    loaded: FxHashMap<(Lop, Operands), Operand>,
     /// The checked addresses of accesses whose later slices are still to come.
     spans: FxHashMap<Value, span::Span>,
-    offsets: FxHashMap<(pattern::Pattern, u8), std::sync::Arc<[i32; crate::WARP_SIZE]>>,
+    offsets: FxHashMap<(pattern::Pattern, u8), std::sync::Arc<[i32]>>,
     /// Whether anything looks at which lanes have exited before the block ends.
     tracks_exits: bool,
+    /// Some gangs may reach a barrier while others still take turns in a loop before it.
+    counts_laggards: bool,
 }
 
 pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
@@ -63,6 +79,9 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         .iter()
         .filter(|&&block| flow.blocks[block].waiting)
         .for_each(|&block| opened_by[flow.opener(block)].push(block));
+    let range_tests = ranges::find_range_tests(shapes);
+    let mut is_used = Table::filled(function.insts.len(), false);
+    function.placed().flat_map(|inst| &inst.args).for_each(|&arg| is_used[arg] = true);
     let mut lowering = Lowering {
         out: Builder::new(flow),
         function,
@@ -70,18 +89,27 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         shapes,
         limits,
         reps: Table::filled(function.insts.len(), Rep::None),
-        wanted_as_scalar: scalars::wanted_as_scalar(shapes),
+        wanted_as_scalar: scalars::wanted_as_scalar(shapes, &range_tests),
+        range_tests,
+        is_used,
+        leaps: prefetch::find_leaps(shapes),
+        prefetched: FxHashSet::default(),
         active: Operand::ALL,
         blocks: Table::filled(function.blocks.len(), control::BlockState::default()),
         opened_by,
         open_checks: FxHashMap::default(),
+        loaded: FxHashMap::default(),
         spans: FxHashMap::default(),
         offsets: FxHashMap::default(),
-        tracks_exits: function.placed().any(|inst| flow::may_park(inst.op)),
+        tracks_exits: !flow.is_closed,
+        counts_laggards: flow.takes_turns() && function.placed().any(|inst| matches!(inst.op, Op::Barrier(_))),
     };
     for &block in shapes.cfg.order.iter().filter(|&&block| !flow::is_bare_exit(function, block)) {
         lowering.enter_block(block);
         lowering.lower_instructions(&function.blocks[block].insts[function.phis(block).len()..]);
+        if flow.blocks[block].takes_turns {
+            lowering.take_turns();
+        }
         lowering.leave_block(block);
     }
     lowering.out.finish()

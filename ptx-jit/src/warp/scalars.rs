@@ -16,13 +16,14 @@ pub fn is_float(op: Op) -> bool {
 }
 
 /// Other uniform values are best loaded straight into a vector.
-pub fn wanted_as_scalar(shapes: &Shapes) -> Table<Value, bool> {
+pub fn wanted_as_scalar(shapes: &Shapes, range_tests: &Table<Value, bool>) -> Table<Value, bool> {
     let function = shapes.function;
     let mut wanted = Table::filled(function.insts.len(), false);
     for &value in function.blocks.values().flat_map(|block| &block.insts) {
         let inst = &function.insts[value];
         let scalar_args = match inst.op {
             _ if inst.op.access().is_some() => 1,
+            _ if range_tests[value] => 2,
             Op::Int(IntOp::And | IntOp::Xor) | Op::Select => 0,
             op if is_float(op) || shapes.of[value] == Shape::Varying => 0,
             _ => inst.args.len(),
@@ -52,12 +53,13 @@ impl Lowering<'_> {
             }
             Op::Int(op) if inst.ty == Type::B1 => {
                 let (a, b) = (self.bits(inst.args[0]), self.bits(inst.args[1]));
-                let bits = self.out.int(op, Type::B32, a, b);
+                let bits = self.out.sets(op, a, b);
                 self.bind(value, Rep::Bits(bits));
             }
+            Op::Compare(cond) if self.range_tests[value] => self.range_test(value, inst, cond),
             Op::Compare(_) => {
-                let Test(cond, ty, a, b) = self.test(value);
-                let bits = self.out.scalar(Lop::SetIf(cond, ty), &[a, b]);
+                let test = self.test(value);
+                let bits = self.out.all_if(test);
                 self.bind(value, Rep::Bits(bits));
             }
             op if shape.is_uniform() && (is_float(op) || prefers_vector && self.all_uniform(inst)) => {
@@ -65,7 +67,7 @@ impl Lowering<'_> {
                 let rep = match inst.ty {
                     Type::B1 => {
                         let bits = self.out.scalar(Lop::MaskToBits(Type::B32), &[result]);
-                        Rep::Bits(self.out.scalar(Lop::SetIf(Cond::Ne, Type::B32), &[bits, Operand::ZERO]))
+                        Rep::Bits(self.out.all_if(self.out.any(bits)))
                     }
                     _ => Rep::Splat(result),
                 };
@@ -90,7 +92,10 @@ impl Lowering<'_> {
             Op::Compare(cond) if self.shapes.fixed[condition].is_none() => {
                 Test(cond, self.ty(inst.args[0]), self.scalar(inst.args[0]), self.scalar(inst.args[1]))
             }
-            _ => Test::any(self.bits(condition)),
+            _ => {
+                let bits = self.bits(condition);
+                self.out.any(bits)
+            }
         }
     }
 
@@ -168,7 +173,7 @@ impl Lowering<'_> {
                 if rows > 1 {
                     let (at, pointer) = self.thread_id_address(axis);
                     let bases = (0..rows)
-                        .map(|row| self.out.load(at.plus((4 * row * WARP_SIZE / rows) as i64), 4, pointer).into());
+                        .map(|row| self.out.load(at.plus((4 * row * self.out.lanes / rows) as i64), 4, pointer).into());
                     let bases = bases.collect();
                     return self.bind(value, Rep::Scalars(bases));
                 }
@@ -191,7 +196,18 @@ impl Lowering<'_> {
             Special::DynamicSharedBytes => word(self, offset_of!(Context, dynamic_shared_bytes), 0),
             Special::LocalSize => word(self, offset_of!(Context, local_size), 0),
             Special::WarpId => self.frame_field(offset_of!(Frame, warp), 4),
-            Special::WarpLocalBase => self.frame_field(offset_of!(Frame, local_base), 8),
+            Special::WarpLocalBase => {
+                let (first, size) = (
+                    self.frame_field(offset_of!(Frame, local_base), 8),
+                    word(self, offset_of!(Context, local_size), 0),
+                );
+                let base = |lane| {
+                    let offset = self.out.int(IntOp::Mul, Type::B32, size, Operand::Imm(lane));
+                    self.out.int(IntOp::Add, Type::B64, first, offset).into()
+                };
+                let bases = (0..self.shapes.lanes as i64).step_by(WARP_SIZE).map(base).collect();
+                return self.bind(value, Rep::Scalars(bases));
+            }
             Special::LaneId | Special::LocalBase => unreachable!("{special:?} is gone by now"),
         };
         self.bind_scalar(value, field);

@@ -7,7 +7,7 @@ use crate::ir::*;
 use crate::jit::lir::*;
 use crate::jit::site::{Action, Index, Service, WindowForm};
 use crate::runtime::access::row_count;
-use crate::runtime::{Context, ScalarOperands};
+use crate::runtime::{Context, GANG_ROWS, ScalarOperands};
 use crate::{Lanes, WARP_SIZE};
 use smallvec::SmallVec;
 use std::mem::offset_of;
@@ -22,6 +22,11 @@ pub fn argument_row(number: usize) -> At {
 
 pub fn result_row(number: usize) -> At {
     row(offset_of!(Context, results), number)
+}
+
+/// A gang's second warp has rows of its own.
+pub fn lane_in(row: At, lane: usize) -> At {
+    row.plus((lane / WARP_SIZE * GANG_ROWS * size_of::<Lanes>() + lane % WARP_SIZE * 4) as i64)
 }
 
 impl Lowering<'_> {
@@ -45,12 +50,19 @@ impl Lowering<'_> {
         self.out.line = inst.line;
         match inst.op {
             Op::Load(_) | Op::Store(_) | Op::Check(_) => return self.lower_access(value, inst),
+            Op::FirstActive => {
+                let scalar = self.any_active_lane(inst.args[0]);
+                return self.bind_scalar(value, scalar);
+            }
             Op::Fence => self.out.act(Lop::Fence, &[]),
             Op::Barrier(kind) => self.barrier(value, inst, kind),
-            Op::Yield(kind) => self.pause(kind),
+            Op::Yield => self.pause(),
             Op::Collective(kind) => self.collective(value, inst, kind),
-            Op::Atomic(..) => {
-                let results = self.memory_service(value, inst, None);
+            Op::Atomic(op, access) => {
+                let results = match super::atomics::is_inline(op, access) {
+                    true => self.scattered_access(value, inst, access),
+                    false => self.memory_service(value, inst, None),
+                };
                 self.bind_results(value, results);
             }
             op => {
@@ -79,7 +91,7 @@ impl Lowering<'_> {
 
     fn call_site(&mut self, call: Lop) {
         let at = At::context(offset_of!(Context, operands) + offset_of!(ScalarOperands, lanes));
-        self.out.store(at, 4, Operand::ZERO, self.active);
+        self.out.store(at, 8, Operand::ZERO, self.active);
         self.out.act(call, &[]);
     }
 
@@ -97,9 +109,10 @@ impl Lowering<'_> {
         values.iter().fold(first, |first, &value| {
             let ty = self.ty(value);
             for word in 0..row_count(ty) {
-                let vectors: Registers =
-                    (0..self.out.target.slices()).map(|slice| self.word(value, slice, word)).collect();
-                self.store_vectors(argument_row(first + word), &vectors);
+                for slice in 0..self.out.slices() {
+                    let vector = self.word(value, slice, word);
+                    self.store_vectors(lane_in(argument_row(first + word), slice * self.out.target.lanes()), &[vector]);
+                }
             }
             first + row_count(ty)
         })
@@ -123,13 +136,20 @@ impl Lowering<'_> {
         }
     }
 
-    /// The offset of the first active lane in a table of `size` bytes for each lane.
-    pub(super) fn first_lane_offset(&mut self, size: u8) -> Operand {
-        let lane = match self.active {
-            Operand::Imm(lanes) => Operand::Imm(lanes.trailing_zeros().min(WARP_SIZE as u32 - 1).into()),
+    pub(super) fn first_lane(&mut self) -> Operand {
+        match self.active {
+            Operand::Imm(lanes) => Operand::Imm((lanes.trailing_zeros() % 64).into()),
             lanes => self.out.scalar(Lop::TrailingZeros, &[lanes]),
-        };
-        self.out.int(IntOp::Shl, Type::B32, lane, Operand::Imm(size.ilog2().into()))
+        }
+    }
+
+    /// As [`lane_in`], for the first active lane.
+    fn first_lane_offset(&mut self) -> Operand {
+        let lane = self.first_lane();
+        let beyond = self.out.int(IntOp::And, Type::B32, lane, Operand::Imm((self.out.lanes - WARP_SIZE) as i64));
+        let skipped = self.out.int(IntOp::Mul, Type::B32, beyond, Operand::Imm(GANG_ROWS as i64 - 1));
+        let word = self.out.int(IntOp::Add, Type::B32, lane, skipped);
+        self.out.int(IntOp::Shl, Type::B32, word, Operand::Imm(2))
     }
 
     /// The registers of all used results, in order: one scalar for a uniform one.
@@ -140,7 +160,7 @@ impl Lowering<'_> {
         {
             let (ty, first) = (self.ty(result), index * row_count(self.ty(result)));
             if self.shapes.of[result].is_uniform() {
-                let lane = self.first_lane_offset(4);
+                let lane = self.first_lane_offset();
                 let words: Registers =
                     (0..row_count(ty)).map(|word| self.out.load(result_row(first + word), 4, lane)).collect();
                 let high =
@@ -148,9 +168,9 @@ impl Lowering<'_> {
                 registers.push(self.out.int(IntOp::Or, ty, words[0], high));
                 continue;
             }
-            for slice in 0..self.out.target.slices() {
+            for slice in 0..self.out.slices() {
                 let load = |word| {
-                    let at = result_row(first + word).plus((slice * self.out.target.vector_bytes()) as i64);
+                    let at = lane_in(result_row(first + word), slice * self.out.target.lanes());
                     self.out
                         .here(Class::Vector, Lop::VectorLoad(Elements { at, size: 4 }), &[Operand::ZERO, Operand::ALL])
                         .into()
@@ -171,12 +191,11 @@ impl Lowering<'_> {
     pub(super) fn bind_results(&mut self, value: Value, registers: Registers) {
         let mut registers = registers.into_iter();
         for result in self.results(value).into_iter().flatten() {
-            match self.shapes.of[result].is_uniform() {
-                true => self.bind_scalar(result, registers.next().expect("a register for each result")),
-                false => {
-                    self.bind(result, Rep::Parts(registers.by_ref().take(self.part_count(self.ty(result))).collect()))
-                }
-            }
+            let rep = match self.shapes.of[result].rows() {
+                Some(rows) => Rep::Scalars(registers.by_ref().take(rows.into()).map(Into::into).collect()),
+                None => Rep::Parts(registers.by_ref().take(self.part_count(self.ty(result))).collect()),
+            };
+            self.bind(result, rep);
         }
     }
 

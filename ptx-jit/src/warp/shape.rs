@@ -10,8 +10,11 @@ use crate::jit::Variant;
 use crate::passes::facts::Facts;
 use IntOp::*;
 
-const ROW_COUNTS: [u8; 3] = [1, 2, 4];
-pub const MAX_ROWS: usize = 4;
+const SHORTEST_ROW: usize = 8;
+
+fn row_counts(lanes: usize) -> impl Iterator<Item = u8> {
+    (0..=(lanes / SHORTEST_ROW).ilog2()).map(|log| 1 << log)
+}
 
 /// The value of a row's first lane, its base, plus the lane's offset. That of a row's first lane is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +60,7 @@ impl Shape {
         }
     }
 
-    fn affine(self) -> Option<Affine> {
+    pub fn affine(self) -> Option<Affine> {
         if let Self::Affine(affine) = self { Some(affine) } else { None }
     }
 }
@@ -66,6 +69,8 @@ pub struct Shapes<'a> {
     pub function: &'a Function,
     pub cfg: &'a Cfg,
     pub variant: &'a Variant,
+    /// Those of the gang.
+    pub lanes: usize,
     pub facts: Table<Value, Facts>,
     pub patterns: Patterns,
     pub of: Table<Value, Shape>,
@@ -75,14 +80,15 @@ pub struct Shapes<'a> {
 }
 
 impl<'a> Shapes<'a> {
-    pub(super) fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> Self {
+    pub(super) fn new(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant, lanes: usize) -> Self {
         let count = function.insts.len();
         Self {
             function,
             cfg,
             variant,
+            lanes,
             facts: crate::passes::facts::analyze(function, cfg, variant),
-            patterns: Patterns::default(),
+            patterns: Patterns::new(lanes),
             of: Table::filled(count, Shape::Unknown),
             fixed: Table::filled(count, None),
             homes: crate::passes::homes(function),
@@ -112,6 +118,20 @@ impl<'a> Shapes<'a> {
         changed
     }
 
+    /// What each lane adds to the one before it, if that is the same throughout the first register or row.
+    pub fn step(&self, value: Value) -> Option<i64> {
+        let (affine, scale) = match self.of[value] {
+            Shape::Indexed(Indexed { index, scale, .. }) => (self.of[index].affine()?, scale),
+            shape => (shape.affine()?, 1),
+        };
+        let offsets =
+            &self.patterns[affine.pattern][..self.variant.target.lanes().min(self.lanes / usize::from(affine.rows))];
+        offsets
+            .windows(2)
+            .all(|pair| pair[1].wrapping_sub(pair[0]) == offsets[1])
+            .then(|| offsets[1].wrapping_mul(scale))
+    }
+
     /// The value that `lane` has, of a fixed value.
     pub fn fixed_lane(&self, value: Value, lane: usize) -> Option<u64> {
         let offset = self.patterns[self.of[value].affine()?.pattern][lane];
@@ -127,21 +147,28 @@ impl<'a> Shapes<'a> {
     }
 
     fn fix(&mut self, value: Value, inst: &Inst) -> bool {
-        let lanes = match inst.op {
-            Op::Const(bits) => Some([bits; WARP_SIZE]),
-            Op::Undef => Some([0; WARP_SIZE]),
-            Op::Special(Special::LaneId) => Some(std::array::from_fn(|lane| lane as u64)),
+        let lanes: Option<Vec<u64>> = match inst.op {
+            Op::Const(bits) => Some(vec![bits]),
+            Op::Undef => Some(vec![0]),
+            Op::Special(Special::LaneId) => Some((0..self.lanes).map(|lane| (lane % WARP_SIZE) as u64).collect()),
             Op::Special(Special::ThreadId(axis)) => {
-                let warps = self.variant.thread_ids(axis).unwrap_or_default();
-                warps.first().copied().filter(|first| warps.iter().all(|warp| warp == first))
+                let ids = self.variant.thread_ids(axis).unwrap_or_default();
+                ids.get(..self.lanes).filter(|first| ids.chunks(self.lanes).all(|gang| gang == *first)).map(Vec::from)
             }
-            op if (1..=3).contains(&inst.args.len()) && inst.args.iter().all(|&arg| self.fixed[arg].is_some()) => {
+            op if (1..=3).contains(&inst.args.len())
+                && op.effect() == Effect::Pure
+                && inst.args.iter().all(|&arg| self.fixed[arg].is_some()) =>
+            {
                 let from = self.function.insts[inst.args[0]].ty;
                 let arg =
                     |index: usize, lane| inst.args.get(index).and_then(|&arg| self.fixed_lane(arg, lane)).unwrap_or(0);
-                let lanes = (0..WARP_SIZE)
+                let lanes = (0..self.lanes)
                     .map(|lane| eval::evaluate(op, inst.ty, from, [0, 1, 2].map(|index| arg(index, lane))));
-                lanes.collect::<Option<Vec<_>>>().and_then(|lanes| lanes.try_into().ok())
+                lanes.collect()
+            }
+            // As in `threadIdx.x % 32`. What comes round a loop may yet lose its shape.
+            Op::Int(And) if self.cfg.header[self.homes[inst.args[0]]].is_none() => {
+                self.low_bits(inst.args[0], inst.args[1])
             }
             _ => None,
         };
@@ -155,14 +182,22 @@ impl<'a> Shapes<'a> {
         true
     }
 
+    /// The lanes of `value & mask`, if the mask takes no bit of the base.
+    fn low_bits(&self, value: Value, mask: Value) -> Option<Vec<u64>> {
+        let (affine, mask) = (self.of[value].affine()?, self.function.constant(mask)?);
+        let lanes = self.patterns[affine.pattern].iter().map(|&offset| offset as u64 & mask);
+        (mask.unbounded_shr(affine.zeros.into()) == 0).then(|| lanes.collect())
+    }
+
     /// The same value, described with at least `rows` rows.
     fn split(&mut self, ty: Type, affine: Affine, rows: u8) -> Affine {
         if rows <= affine.rows || affine.pattern == Pattern::ZERO {
             return Affine { rows: rows.max(affine.rows), ..affine };
         }
-        let offsets = self.patterns[affine.pattern];
-        let starts = (0..WARP_SIZE).fold(0, |all, lane| all | offsets[row_start(lane, rows)]);
-        let pattern = self.patterns.intern(ty, |lane| offsets[lane].wrapping_sub(offsets[row_start(lane, rows)]));
+        let (offsets, lanes) = (self.patterns[affine.pattern].clone(), self.lanes);
+        let starts = (0..lanes).fold(0, |all, lane| all | offsets[row_start(lane, lanes, rows)]);
+        let pattern =
+            self.patterns.intern(ty, |lane| offsets[lane].wrapping_sub(offsets[row_start(lane, lanes, rows)]));
         Affine { rows, pattern, zeros: affine.zeros.min(starts.trailing_zeros() as u8) }
     }
 
@@ -172,9 +207,9 @@ impl<'a> Shapes<'a> {
         let offsets = &self.patterns[affine.pattern];
         let is_level = |&rows: &u8| {
             affine.pattern == Pattern::ZERO
-                || (0..WARP_SIZE).all(|lane| offsets[lane] == offsets[row_start(lane, rows)])
+                || (0..self.lanes).all(|lane| offsets[lane] == offsets[row_start(lane, self.lanes, rows)])
         };
-        let rows = ROW_COUNTS.into_iter().find(is_level)?;
+        let rows = row_counts(self.lanes).find(is_level)?;
         Some(self.split(ty, affine, rows))
     }
 
@@ -208,20 +243,13 @@ impl<'a> Shapes<'a> {
     }
 
     fn thread_id(&mut self, axis: u8) -> Option<Shape> {
-        let warps = self.variant.thread_ids(axis)?;
-        ROW_COUNTS.into_iter().find_map(|rows| {
-            let offset = |warp: &[u64; WARP_SIZE], lane: usize| warp[lane] as i64 - warp[row_start(lane, rows)] as i64;
-            let agree =
-                warps.iter().all(|warp| (0..WARP_SIZE).all(|lane| offset(warp, lane) == offset(&warps[0], lane)));
-            let bases = warps.iter().flat_map(|warp| warp.iter().step_by(WARP_SIZE / usize::from(rows)));
+        let (ids, lanes) = (self.variant.thread_ids(axis)?, self.lanes);
+        row_counts(lanes).find_map(|rows| {
+            let offset = |thread: usize| ids[thread] as i64 - ids[row_start(thread, lanes, rows)] as i64;
+            let agree = (0..ids.len()).all(|thread| offset(thread) == offset(thread % lanes));
+            let bases = ids.iter().step_by(lanes / usize::from(rows));
             let zeros = bases.fold(0, |all, base| all | base).trailing_zeros() as u8;
-            agree.then(|| {
-                Shape::Affine(Affine {
-                    rows,
-                    pattern: self.patterns.intern(Type::B32, |lane| offset(&warps[0], lane)),
-                    zeros,
-                })
-            })
+            agree.then(|| Shape::Affine(Affine { rows, pattern: self.patterns.intern(Type::B32, offset), zeros }))
         })
     }
 
@@ -230,13 +258,19 @@ impl<'a> Shapes<'a> {
         let (args, ty) = (&inst.args, inst.ty);
         let uniform_if = |holds: bool| holds.then_some(Shape::uniform(0));
         let is_uniform = |index: usize| self.of[args[index]].is_uniform();
+        let by_warp = Shape::Affine(Affine { rows: (self.lanes / WARP_SIZE) as u8, pattern: Pattern::ZERO, zeros: 0 });
         match inst.op {
             Op::Special(Special::ThreadId(axis)) => self.thread_id(axis),
-            Op::Special(_) | Op::Symbol(_) | Op::ActiveMask | Op::Barrier(_) => uniform_if(true),
+            Op::Special(Special::WarpId) => {
+                let pattern = self.patterns.intern(ty, |lane| (lane / WARP_SIZE) as i64);
+                Some(Shape::Affine(Affine { rows: 1, pattern, zeros: (self.lanes / WARP_SIZE).ilog2() as u8 }))
+            }
+            Op::Special(Special::WarpLocalBase) => Some(by_warp),
+            Op::Special(_) | Op::Symbol(_) | Op::ActiveMask | Op::FirstActive | Op::Barrier(_) => uniform_if(true),
             Op::Load(access) => uniform_if(is_uniform(0) && !access.needs_service()),
             Op::Result(_) => uniform_if(is_uniform(0)),
-            Op::Collective(Collective::Ballot) => uniform_if(is_uniform(0)),
-            Op::Collective(Collective::Shuffle) => uniform_if(is_uniform(0) && is_uniform(2)),
+            Op::Collective(Collective::Ballot) => is_uniform(0).then_some(by_warp),
+            Op::Collective(Collective::Shuffle) => (is_uniform(0) && is_uniform(2)).then_some(by_warp),
             Op::Int(op) => self.integer(op, ty, args[0], args[1]).or_else(|| self.row_by_row(op, args[0], args[1])),
             Op::Sext | Op::Zext => Some(match self.of[args[0]].affine() {
                 Some(affine) if self.never_wraps(args[0], affine) => Shape::Affine(affine),
@@ -254,8 +288,8 @@ impl<'a> Shapes<'a> {
             }
             Op::Select if is_uniform(0) => Some(self.meet(ty, self.of[args[1]], self.of[args[2]])),
             Op::Compare(cond) if !(is_uniform(0) && is_uniform(1)) => uniform_if(
-                self.whole_warps_agree(cond, args[0], args[1])
-                    || self.whole_warps_agree(cond.swapped(), args[1], args[0]),
+                self.whole_gangs_agree(cond, args[0], args[1])
+                    || self.whole_gangs_agree(cond.swapped(), args[1], args[0]),
             ),
             Op::Helper(_) => None,
             op => uniform_if(op.effect() == Effect::Pure && (0..args.len()).all(is_uniform)),
@@ -275,8 +309,8 @@ impl<'a> Shapes<'a> {
             || self.facts[value].is_nonnegative(self.function.insts[value].ty)
     }
 
-    /// As in `threadIdx.x < 64`: the bound falls between warps.
-    fn whole_warps_agree(&self, cond: Cond, a: Value, bound: Value) -> bool {
+    /// As in `threadIdx.x < 64`: the bound falls between gangs.
+    fn whole_gangs_agree(&self, cond: Cond, a: Value, bound: Value) -> bool {
         let bits = self.of[a].affine().filter(|affine| affine.rows == 1).and_then(|affine| self.offset_bits(affine));
         let zeros = match (cond, self.of[bound].affine()) {
             _ if !self.of[bound].is_uniform() => return false,
@@ -313,7 +347,7 @@ impl<'a> Shapes<'a> {
             (Shape::Affine(x), Shape::Affine(y), _) if x.pattern == Pattern::ZERO && y.pattern == Pattern::ZERO => None,
             (Shape::Affine(x), Shape::Affine(y), _) => {
                 let (x, y) = (self.split(ty, x, y.rows), self.split(ty, y, x.rows));
-                let (left, right) = (self.patterns[x.pattern], self.patterns[y.pattern]);
+                let (left, right) = (self.patterns[x.pattern].clone(), self.patterns[y.pattern].clone());
                 let apply = |a: i64, b: i64| eval::integer(op, Type::B64, a as u64, b as u64) as i64;
                 let (pattern, zeros) = match (op, constant) {
                     (Add | Sub, _) => {

@@ -59,7 +59,7 @@ impl Lowering<'_> {
                 _ => Reach::Sliced,
             },
             Op::ActiveMask => Reach::Once,
-            _ if self.shapes.fixed[value].is_some() => Reach::Once,
+            _ if self.shapes.fixed[value].is_some() || self.range_tests[value] => Reach::Once,
             op if op.effect() != Effect::Pure || matches!(op, Op::Helper(_)) => Reach::Whole,
             op if (varies || super::scalars::is_float(op)) && !self.has_vector_form(inst) => Reach::Whole,
             Op::Int(_)
@@ -73,7 +73,7 @@ impl Lowering<'_> {
     }
 
     fn lower_run(&mut self, run: &[(Value, Reach)]) {
-        let (slices, registers) = (self.out.target.slices(), self.out.target.vector_registers());
+        let (slices, registers) = (self.out.slices(), self.out.target.vector_registers());
         let pressure = self.pressure(run);
         let together = std::iter::successors(Some(slices), |count| Some(count / 2))
             .find(|&count| count == 1 || count * pressure <= registers);
@@ -83,9 +83,7 @@ impl Lowering<'_> {
                 let inst = &self.function.insts[value];
                 self.out.line = inst.line;
                 match (reach, inst.op.access()) {
-                    (Reach::Sliced, Some(_)) => {
-                        (first..first + together).for_each(|slice| self.lower_span_slice(value, inst, slice))
-                    }
+                    (Reach::Sliced, Some(_)) => self.lower_span_slices(value, inst, first..first + together),
                     (Reach::Sliced, None) => (first..first + together).for_each(|slice| {
                         self.compute(inst, Slice::Number(slice))
                             .into_iter()

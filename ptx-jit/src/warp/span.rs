@@ -1,32 +1,33 @@
 //! Accesses whose addresses are a scalar for each row plus constants. One scalar check covers all lanes, and nearby
-//! accesses share it. The constants decide between a broadcast, a plain vector, shuffled vectors and a gather.
+//! accesses share it.
 
 use super::Lowering;
-use super::builder::Test;
-use super::pattern::{Offsets, Pattern};
+
+use super::pattern::{Pattern, row_start};
 use super::services::argument_row;
 use super::shape::{Affine, Shape};
-use super::values::{Registers, Rep, Scalar, halves};
-use crate::WARP_SIZE;
+use super::values::{Rep, Scalar, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
 use crate::jit::site::{Index, Service, SpanAccess, SpanCheck};
 use crate::runtime::Context;
-use rustc_hash::FxHashMap;
+
 use smallvec::SmallVec;
 use std::mem::offset_of;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 /// Constants within this stay within a displacement when a few are added.
 const LARGEST_OFFSET: i64 = 1 << 27;
+const SPARSE_STEP: i64 = 16;
 
 /// Accesses with equal keys can share a check.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CheckKey {
     space: Space,
-    size: u32,
-    lanes: u32,
+    align: u8,
+    lanes: u64,
     base: Option<Vreg>,
     index: Option<(Option<Vreg>, Index)>,
     /// The displacement's stretch of memory, and its misalignment.
@@ -38,7 +39,7 @@ pub struct Linear {
     /// For each row, the base and the index.
     pub rows: SmallVec<[(Scalar, Scalar); 1]>,
     pub index: Option<Index>,
-    pub offsets: Arc<[i32; WARP_SIZE]>,
+    pub offsets: Arc<[i32]>,
     /// No lane can be out of range.
     pub is_valid: bool,
 }
@@ -46,42 +47,12 @@ pub struct Linear {
 /// A checked address.
 #[derive(Clone)]
 pub struct Span {
-    access: Access,
-    rows: SmallVec<[(At, Operand); 1]>,
+    pub access: Access,
+    pub rows: SmallVec<[(At, Operand); 1]>,
     /// In bytes, from the first lane of the row.
-    offsets: Box<Offsets>,
-}
-
-/// The lanes of one register that lie in one row.
-struct Segment<'a> {
-    at: At,
-    pointer: Operand,
-    /// The register's elements that these lanes are.
-    elements: Range<usize>,
-    /// For those elements, without the offset of the vector's element.
-    offsets: &'a [i64],
-    /// All offsets of its row that belong to the same slice.
-    neighbours: &'a [i64],
-    row_is_level: bool,
-}
-
-impl Segment<'_> {
-    fn has_step(&self, step: i64) -> bool {
-        self.offsets.windows(2).all(|pair| pair[1] - pair[0] == step)
-    }
-
-    fn mask_bits(&self) -> i64 {
-        (1 << self.elements.end) - (1 << self.elements.start)
-    }
-
-    /// The bytes that the slice touches in this row.
-    fn extent(&self, access: Access) -> Range<i64> {
-        let (low, high) = self
-            .neighbours
-            .iter()
-            .fold((i64::MAX, i64::MIN), |(low, high), &offset| (low.min(offset), high.max(offset)));
-        low..high + i64::from(access.bytes())
-    }
+    pub offsets: Box<[i64]>,
+    /// What lies around the active lanes' addresses is harmless to read.
+    pub is_padded: bool,
 }
 
 pub fn space_start(space: Space) -> At {
@@ -89,31 +60,6 @@ pub fn space_start(space: Space) -> At {
         Space::Shared => At::context(offset_of!(Context, shared)),
         Space::Param => At::context(offset_of!(Context, parameters)),
         _ => At(Anchor::None, 0),
-    }
-}
-
-impl Span {
-    fn segments(&self, first: usize, width: usize, slice_width: usize) -> impl Iterator<Item = Segment<'_>> {
-        let row_length = WARP_SIZE / self.rows.len();
-        let (length, shared) = (width.min(row_length), slice_width.min(row_length));
-        (first..first + width).step_by(length).map(move |lane| {
-            let (at, pointer) = self.rows[lane / row_length];
-            let row = &self.offsets[lane / row_length * row_length..][..row_length];
-            Segment {
-                at,
-                pointer,
-                elements: lane - first..lane - first + length,
-                offsets: &self.offsets[lane..][..length],
-                neighbours: &self.offsets[lane / shared * shared..][..shared],
-                row_is_level: row.iter().all(|&offset| offset == 0),
-            }
-        })
-    }
-
-    /// Whether what lies around the active lanes' addresses is our own memory, and so harmless to read.
-    fn is_padded(&self) -> bool {
-        let is_near = self.offsets.iter().all(|offset| offset.abs() < SpanCheck::REACH);
-        matches!(self.access.space, Space::Shared | Space::Param) && is_near
     }
 }
 
@@ -132,6 +78,10 @@ impl Lowering<'_> {
         }
     }
 
+    pub(super) fn has_margins(&self, space: Space) -> bool {
+        space != Space::Generic || self.shapes.variant.has_margins
+    }
+
     pub(super) fn is_safe_scale(&self, scale: i64) -> bool {
         (self.shapes.variant.safe_scale..1 << 20).contains(&scale.unsigned_abs())
     }
@@ -141,6 +91,10 @@ impl Lowering<'_> {
         let limit = LARGEST_OFFSET / 2 / index.map_or(1, |(_, index)| index.scale.abs());
         let is_near = affine.pattern == Pattern::ZERO
             || self.shapes.patterns[affine.pattern].iter().all(|offset| (-limit..limit).contains(offset));
+        // Inactive lanes would often lie beyond shared memory, and fail a check of them all.
+        let is_sparse =
+            access.space == Space::Shared && self.shapes.patterns[affine.pattern][7].abs() > 7 * SPARSE_STEP;
+        let is_near = is_near && (!is_sparse || self.active == Operand::ALL || self.is_valid(address, access, true));
         // Nothing would guard an unchecked index against wrapping.
         is_near && !access.needs_service() && !(access.space == Space::Checked && index.is_some())
     }
@@ -156,8 +110,7 @@ impl Lowering<'_> {
             Space::Local => self.limits.local_size,
         };
         let facts = self.shapes.facts[address];
-        facts.max.saturating_add(access.bytes().into()) <= end.into()
-            && facts.trailing_zeros() >= access.bytes().ilog2()
+        facts.max.saturating_add(access.bytes().into()) <= end.into() && facts.trailing_zeros() >= access.align.ilog2()
     }
 
     fn linear(&mut self, inst: &Inst, access: Access) -> Linear {
@@ -169,11 +122,11 @@ impl Lowering<'_> {
         };
         let rows = (0..affine.rows.into()).map(row).collect();
         let pattern = &self.shapes.patterns[affine.pattern];
-        let within_row = |lane: usize| (pattern[lane] - pattern[super::pattern::row_start(lane, affine.rows)]) as i32;
+        let within_row = |lane: usize| (pattern[lane] - pattern[row_start(lane, pattern.len(), affine.rows)]) as i32;
         let offsets = self
             .offsets
             .entry((affine.pattern, affine.rows))
-            .or_insert_with(|| Arc::new(std::array::from_fn(within_row)));
+            .or_insert_with(|| (0..pattern.len()).map(within_row).collect());
         Linear {
             rows,
             index: index.map(|(_, index)| index),
@@ -188,7 +141,7 @@ impl Lowering<'_> {
 
     pub(super) fn check_span(&mut self, inst: &Inst, access: Access, linear: &Linear) -> Span {
         let (ty, scale) = (access.space.address_type(), linear.index.map_or(1, |index| index.scale));
-        let row_length = WARP_SIZE / linear.rows.len();
+        let row_length = self.out.lanes / linear.rows.len();
         let row = |(row, &(mut base, mut index)): (usize, &(Scalar, Scalar))| {
             if base.add.unsigned_abs() > LARGEST_OFFSET as u64 {
                 base = self.in_register(ty, base);
@@ -203,14 +156,14 @@ impl Lowering<'_> {
                 let signed = ty == Type::B32 && base.add != 0 && base.reg.is_some();
                 return (at, if signed { self.out.scalar(Lop::Sext, &[base.variable()]) } else { base.variable() });
             }
-            let (size, lanes) = (access.bytes(), (u32::MAX >> (WARP_SIZE - row_length)) << (row * row_length));
+            let (align, lanes) = (access.align, (u64::MAX >> (64 - row_length)) << (row * row_length));
             let near = (
                 (displacement + SpanCheck::REACH / 2).div_euclid(SpanCheck::REACH),
-                displacement.rem_euclid(size.into()),
+                displacement.rem_euclid(align.into()),
             );
             let key = CheckKey {
                 space: access.space,
-                size,
+                align,
                 lanes,
                 base: base.reg,
                 index: linear.index.map(|form| (index.reg, form)),
@@ -220,7 +173,7 @@ impl Lowering<'_> {
                 self.open_checks.get(&key).copied().filter(|_| self.out.conditional_depth == 0).unwrap_or_else(|| {
                     let site = self.out.site(Service::Check(SpanCheck {
                         space: access.space,
-                        size,
+                        align: align.into(),
                         lanes,
                         index: linear.index,
                         accesses: Vec::new(),
@@ -235,8 +188,13 @@ impl Lowering<'_> {
             let Service::Check(check) = &mut self.out.code.sites[site].service else {
                 unreachable!("it was made as one")
             };
-            let offsets = linear.offsets.clone();
+            let (offsets, own) = (linear.offsets.clone(), &linear.offsets[row * row_length..][..row_length]);
+            let range = own.iter().fold((0, 0), |(least, most), &offset| (offset.min(least), offset.max(most)));
+            let is_aligned = own.iter().all(|&offset| i64::from(offset) * scale % i64::from(align) == 0);
             check.accesses.push(SpanAccess {
+                range,
+                is_aligned,
+                bytes: access.bytes(),
                 displacement,
                 index_offset: index.add,
                 offsets,
@@ -246,7 +204,9 @@ impl Lowering<'_> {
             (at, pointer.into())
         };
         let rows = linear.rows.iter().enumerate().map(row).collect();
-        Span { access, rows, offsets: Box::new(linear.offsets.map(|offset| i64::from(offset) * scale)) }
+        let offsets: Box<[i64]> = linear.offsets.iter().map(|&offset| i64::from(offset) * scale).collect();
+        let is_padded = self.has_margins(access.space) && offsets.iter().all(|offset| offset.abs() < SpanCheck::REACH);
+        Span { access, rows, offsets, is_padded }
     }
 
     /// Any access, for all lanes.
@@ -257,7 +217,7 @@ impl Lowering<'_> {
             return self.bind_results(value, results);
         }
         if !self.shapes.of[address].is_uniform() && !matches!(inst.op, Op::Check(_)) {
-            return (0..self.out.target.slices()).for_each(|slice| self.lower_span_slice(value, inst, slice));
+            return self.lower_span_slices(value, inst, 0..self.out.slices());
         }
         let linear = self.linear(inst, access);
         let (at, pointer) = self.check_span(inst, access, &linear).rows[0];
@@ -282,241 +242,41 @@ impl Lowering<'_> {
         }
     }
 
-    fn any_active_lane(&mut self, value: Value) -> Operand {
+    pub(super) fn any_active_lane(&mut self, value: Value) -> Operand {
         if self.shapes.of[value].is_uniform() {
             return self.scalar(value);
         }
         let (parts, size) = (self.parts(value), 4 * halves(self.ty(value)) as u8);
         self.store_vectors(argument_row(0), &parts);
-        let offset = self.first_lane_offset(size);
+        let lane = self.first_lane();
+        let offset = self.out.int(IntOp::Shl, Type::B32, lane, Operand::Imm(size.ilog2().into()));
         self.out.load(argument_row(0), size, offset)
     }
 
-    pub(super) fn lower_span_slice(&mut self, value: Value, inst: &Inst, slice: usize) {
+    pub(super) fn lower_span_slices(&mut self, value: Value, inst: &Inst, slices: Range<usize>) {
         let access = inst.op.access().expect("it is an access");
         let span = self.spans.remove(&value).unwrap_or_else(|| {
             let linear = self.linear(inst, access);
-            self.check_span(inst, access, &linear)
+            let span = self.check_span(inst, access, &linear);
+            self.prefetch(inst.args[0], &span);
+            span
         });
-        let mut registers = self.span_slice(value, inst, &span, slice).into_iter();
-        for result in self.results(value).into_iter().flatten() {
-            registers
-                .by_ref()
-                .take(halves(access.element_type()))
-                .for_each(|register| self.bind_next(result, register));
+        for slice in slices.clone() {
+            let mut registers = self.span_slice(value, inst, &span, slice).into_iter();
+            for result in self.results(value).into_iter().flatten() {
+                registers
+                    .by_ref()
+                    .take(halves(access.element_type()))
+                    .for_each(|register| self.bind_next(result, register));
+            }
         }
-        if slice + 1 < self.out.target.slices() {
+        self.loaded.clear();
+        if slices.end < self.out.slices() {
             self.spans.insert(value, span);
-        }
-    }
-
-    /// Gives the slice's registers of each used result.
-    pub(super) fn span_slice(&mut self, value: Value, inst: &Inst, span: &Span, slice: usize) -> Registers {
-        let access = span.access;
-        let go = |this: &mut Self, whole: bool| match inst.op {
-            Op::Load(_) => this.load_slice(value, span, slice, whole),
-            _ => this.store_slice(&inst.args[1..], span, slice, whole),
-        };
-        let is_own_memory = span.is_padded() || access.space == Space::Checked;
-        if self.active == Operand::ALL || !is_write(inst) && is_own_memory {
-            return go(self, true);
-        }
-        // A mask serves the plain forms, but shuffled vectors need all lanes to be valid.
-        let (lanes, ty, target) = (self.out.target.lanes(), access.element_type(), self.out.target);
-        let gains =
-            span.segments(slice * lanes, lanes, lanes).any(|segment| match segment.has_step(access.size.into()) {
-                true if access.count == 1 => !target.has_masks() && (is_write(inst) || access.size < 4),
-                _ if segment.row_is_level => false,
-                _ => {
-                    self.window_count(&segment, access) <= self.window_limit(access) * halves(ty)
-                        && (access.size >= 4 || !is_write(inst))
-                }
-            });
-        if !gains {
-            return go(self, false);
-        }
-        self.choose(
-            Test(Cond::Ne, Type::B32, self.active, Operand::ALL),
-            true,
-            |this| go(this, true),
-            |this| go(this, false),
-        )
-    }
-
-    /// The vectors that cover what a segment touches.
-    fn window_count(&self, segment: &Segment, access: Access) -> usize {
-        let (start, bytes) = (segment.extent(access).start, self.out.target.vector_bytes() as i64);
-        if segment.offsets.iter().any(|offset| (offset - start) % i64::from(access.bytes()) != 0) {
-            return usize::MAX;
-        }
-        let mut windows: Vec<_> = segment.offsets.iter().map(|offset| (offset - start) / bytes).collect();
-        windows.sort_unstable();
-        windows.dedup();
-        windows.len()
-    }
-
-    /// Beyond this many for a register, gathering is faster.
-    fn window_limit(&self, access: Access) -> usize {
-        (self.out.width(access.element_type()) / 2).max(4)
-    }
-
-    fn segment_mask(&mut self, segment: &Segment, part: usize, ty: Type, whole: bool) -> Operand {
-        let (own, active) = (
-            self.out.constant_mask(segment.mask_bits(), ty),
-            if whole { Operand::ALL } else { self.active_mask(part, ty) },
-        );
-        self.out.mask_int(IntOp::And, ty, active, own)
-    }
-
-    fn segment_indices(&mut self, segment: &Segment) -> Operand {
-        let offset =
-            |element: usize| element.checked_sub(segment.elements.start).and_then(|lane| segment.offsets.get(lane));
-        self.out.constant(Type::B32, |element| offset(element).map_or(0, |&offset| offset as u64))
-    }
-
-    /// If `whole`, every lane's address may be read.
-    fn load_slice(&mut self, value: Value, span: &Span, slice: usize, whole: bool) -> Registers {
-        let (access, ty) = (span.access, span.access.element_type());
-        let (size, width, lanes) = (access.size, self.out.width(ty), self.out.target.lanes());
-        let mut loaded = FxHashMap::default();
-        let mut registers = Registers::new();
-        for (element, _) in self.results(value).into_iter().enumerate().filter(|(_, result)| result.is_some()) {
-            let skip = element as i64 * i64::from(size);
-            for part in slice * halves(ty)..(slice + 1) * halves(ty) {
-                let mut register = None;
-                for segment in span.segments(part * width, width, lanes) {
-                    let at = segment.at.plus(skip + segment.offsets[0]);
-                    let vector = if segment.has_step(0) && (whole || segment.row_is_level) {
-                        self.out.here(Class::Vector, Lop::SplatLoad(Elements { at, size }), &[segment.pointer]).into()
-                    } else if segment.has_step(size.into()) && (whole || size >= 4 || self.out.target.has_masks()) {
-                        let mask = if whole && span.is_padded() {
-                            Operand::ALL
-                        } else {
-                            self.segment_mask(&segment, part, ty, whole)
-                        };
-                        let at = at.plus(-(segment.elements.start as i64) * i64::from(size));
-                        self.out
-                            .here(Class::Vector, Lop::VectorLoad(Elements { at, size }), &[segment.pointer, mask])
-                            .into()
-                    } else if let Some(vector) =
-                        whole.then(|| self.load_shuffled(span, &segment, skip, &mut loaded)).flatten()
-                    {
-                        vector
-                    } else {
-                        let (indices, mask) =
-                            (self.segment_indices(&segment), self.segment_mask(&segment, part, ty, false));
-                        let elements = Elements { at: segment.at.plus(skip), size };
-                        self.gather(elements, Indexing { ty: Type::B32, scale: 1 }, segment.pointer, indices, mask)
-                    };
-                    let own = self.out.constant_mask(segment.mask_bits(), ty);
-                    register = Some(register.map_or(vector, |others| self.out.select(ty, own, vector, others)));
-                }
-                registers.extend(register);
-            }
-        }
-        registers
-    }
-
-    /// Loads the whole vectors that hold a segment's elements, and picks those out.
-    fn load_shuffled(
-        &mut self,
-        span: &Span,
-        segment: &Segment,
-        skip: i64,
-        loaded: &mut FxHashMap<(Operand, At), Operand>,
-    ) -> Option<Operand> {
-        let (access, bytes) = (span.access, self.out.target.vector_bytes() as i64);
-        let extent = segment.extent(access);
-        let room = if span.is_padded() { i64::MAX } else { extent.end - extent.start - bytes };
-        if self.window_count(segment, access) > self.window_limit(access) || room < 0 && access.size < 4 {
-            return None;
-        }
-        let mask = if room < 0 { Operand::Imm((1 << ((bytes + room) / 4)) - 1) } else { Operand::ALL };
-        let words = halves(access.element_type());
-        let mut wanted = vec![None; self.out.target.lanes()];
-        let mut shifts = vec![0; wanted.len()];
-        for (element, offset) in segment.elements.clone().zip(segment.offsets) {
-            let from_start = offset + skip - extent.start;
-            // The last vector ends where the checked bytes do.
-            let window = (from_start / bytes * bytes).min(room.max(0));
-            let at = segment.at.plus(extent.start + window);
-            let load = || {
-                self.out.here(Class::Vector, Lop::VectorLoad(Elements { at, size: 4 }), &[segment.pointer, mask]).into()
-            };
-            let (source, within) =
-                (*loaded.entry((segment.pointer, at)).or_insert_with(load), (from_start - window) as usize);
-            (0..words).for_each(|word| wanted[element * words + word] = Some((source, within / 4 + word)));
-            shifts[element] = within as u64 % 4 * 8;
-        }
-        let picked = self.out.pick(&wanted);
-        if access.size >= 4 {
-            return Some(picked);
-        }
-        let shifts = self.out.constant(Type::B32, |element| shifts[element]);
-        Some(self.narrow_field(picked, shifts, access.size))
-    }
-
-    pub(super) fn narrow_field(&mut self, words: Operand, shifts: Operand, size: u8) -> Operand {
-        let shifted = self.out.vector_int(IntOp::ShrU, Type::B32, words, shifts);
-        self.out.vector_int(IntOp::And, Type::B32, shifted, Operand::Imm((1 << (8 * size)) - 1))
-    }
-
-    /// If `whole`, all lanes are active.
-    fn store_slice(&mut self, elements: &[Value], span: &Span, slice: usize, whole: bool) -> Registers {
-        let (access, ty) = (span.access, span.access.element_type());
-        let (size, width, lanes) = (access.size, self.out.width(ty), self.out.target.lanes());
-        for part in slice * halves(ty)..(slice + 1) * halves(ty) {
-            let data: Registers = elements.iter().map(|&element| self.part(element, part)).collect();
-            for segment in span.segments(part * width, width, lanes) {
-                if access.count == 1
-                    && segment.has_step(size.into())
-                    && (whole || size >= 4 || self.out.target.has_masks())
-                {
-                    let at = segment.at.plus(segment.offsets[0] - segment.elements.start as i64 * i64::from(size));
-                    let mask = self.segment_mask(&segment, part, ty, whole);
-                    self.out.act(Lop::VectorStore(Elements { at, size }), &[segment.pointer, data[0], mask]);
-                } else if whole
-                    && size >= 4
-                    && self.window_count(&segment, access) <= self.window_limit(access) * data.len()
-                {
-                    self.store_shuffled(access, &segment, &data);
-                } else {
-                    let (indices, mask) =
-                        (self.segment_indices(&segment), self.segment_mask(&segment, part, ty, whole));
-                    for (skip, &data) in (0..).step_by(size.into()).zip(&data) {
-                        let op = Lop::Scatter(
-                            Elements { at: segment.at.plus(skip), size },
-                            Indexing { ty: Type::B32, scale: 1 },
-                        );
-                        self.out.act(op, &[segment.pointer, indices, data, mask]);
-                    }
-                }
-            }
-        }
-        Registers::new()
-    }
-
-    /// Puts the elements in the order of memory, and stores whole vectors with the gaps masked out.
-    fn store_shuffled(&mut self, access: Access, segment: &Segment, data: &[Operand]) {
-        let (lanes, words) = (self.out.target.lanes(), halves(access.element_type()));
-        let start = segment.offsets.iter().copied().min().unwrap_or(0);
-        let mut windows = std::collections::BTreeMap::new();
-        for (element, offset) in segment.elements.clone().zip(segment.offsets) {
-            for word in 0..data.len() * words {
-                let place = (offset - start) as usize / 4 + word;
-                windows.entry(place / lanes).or_insert_with(|| vec![None; lanes])[place % lanes] =
-                    Some((data[word / words], element * words + word % words));
-            }
-        }
-        for (window, wanted) in windows {
-            let covered = (0..lanes).filter(|&at| wanted[at].is_some()).fold(0, |mask, at| mask | 1 << at);
-            let (vector, mask) = (self.out.pick(&wanted), self.out.constant_mask(covered, Type::B32));
-            let at = segment.at.plus(start + (window * 4 * lanes) as i64);
-            self.out.act(Lop::VectorStore(Elements { at, size: 4 }), &[segment.pointer, vector, mask]);
         }
     }
 }
 
 pub fn is_write(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Store(_))
+    matches!(inst.op, Op::Store(_) | Op::Atomic(..))
 }

@@ -3,8 +3,8 @@
 use super::Lowering;
 use super::builder::Test;
 use super::pattern::Pattern;
-use super::shape::{Indexed, MAX_ROWS, Shape};
-use crate::WARP_SIZE;
+use super::shape::{Indexed, Shape};
+
 use crate::ir::{IntOp, Type, Value};
 use crate::jit::lir::*;
 use smallvec::SmallVec;
@@ -71,7 +71,7 @@ impl Lowering<'_> {
 
     /// The registers that a varying value of type `ty` takes.
     pub(super) fn part_count(&self, ty: Type) -> usize {
-        self.out.target.slices() * halves(ty)
+        self.out.slices() * halves(ty)
     }
 
     pub(super) fn sum(&mut self, ty: Type, scalar: Scalar) -> Operand {
@@ -80,10 +80,10 @@ impl Lowering<'_> {
 
     /// The value of the first lane of `row`, if the warp had `rows` rows; for an indexed value, the base.
     pub(super) fn base(&mut self, value: Value, row: usize, rows: u8) -> Scalar {
-        let (ty, lane) = (self.ty(value), row * WARP_SIZE / usize::from(rows));
+        let (ty, lane) = (self.ty(value), row * self.out.lanes / usize::from(rows));
         let base = match (self.shapes.fixed[value], &self.reps[value]) {
             (Some(bits), _) => Operand::Imm(ty.signed(bits)).into(),
-            (_, Rep::Scalars(bases)) => bases[lane * bases.len() / WARP_SIZE],
+            (_, Rep::Scalars(bases)) => bases[lane * bases.len() / self.out.lanes],
             (_, &Rep::Splat(vector)) => self.out.scalar(Lop::First(ty), &[vector]).into(),
             (_, rep) => unreachable!("{value:?} has no base: {rep:?}"),
         };
@@ -106,8 +106,8 @@ impl Lowering<'_> {
     /// A predicate with a bit for each lane. Those of inactive lanes are garbage.
     pub(super) fn bits(&mut self, value: Value) -> Operand {
         if self.shapes.fixed[value].is_some() {
-            let set = (0..WARP_SIZE).filter(|&lane| self.shapes.fixed_lane(value, lane) == Some(1));
-            return Operand::Imm(set.fold(0i32, |bits, lane| bits | 1 << lane).into());
+            let set = (0..self.out.lanes).filter(|&lane| self.shapes.fixed_lane(value, lane) == Some(1));
+            return Operand::Imm(self.out.bits.signed(set.fold(0, |bits, lane| bits | 1 << lane)));
         }
         match self.reps[value].clone() {
             Rep::Bits(bits) => bits,
@@ -118,13 +118,15 @@ impl Lowering<'_> {
 
     pub(super) fn masks_to_bits(&mut self, masks: &[Operand]) -> Operand {
         let width = self.out.target.lanes();
-        (0..).step_by(width).zip(masks).fold(Operand::ZERO, |all, (first, &mask)| {
-            let bits = match mask {
+        let in_pairs = self.out.target.has_masks() && masks.iter().all(|mask| mask.reg().is_some());
+        let together = 1 + usize::from(in_pairs);
+        (0..).step_by(together * width).zip(masks.chunks(together)).fold(Operand::ZERO, |all, (first, masks)| {
+            let bits = match masks[0] {
                 Operand::Imm(bits) => Operand::Imm(bits & ((1 << width) - 1)),
-                _ => self.out.scalar(Lop::MaskToBits(Type::B32), &[mask]),
+                _ => self.out.scalar(Lop::MaskToBits(Type::B32), masks),
             };
-            let shifted = self.out.int(IntOp::Shl, Type::B32, bits, Operand::Imm(first));
-            self.out.int(IntOp::Or, Type::B32, all, shifted)
+            let shifted = self.out.sets(IntOp::Shl, bits, Operand::Imm(first));
+            self.out.sets(IntOp::Or, all, shifted)
         })
     }
 
@@ -137,6 +139,7 @@ impl Lowering<'_> {
         };
         match (masks[slice], ty) {
             (Operand::Imm(bits), Type::B64) => self.out.constant_mask(bits >> (half * self.out.width(ty)), ty),
+            (mask, Type::B64) if self.out.mask_halves.contains_key(&mask) => self.out.mask_halves[&mask][half],
             (mask, Type::B64) => self.out.mask(Lop::MaskHalf(half == 1), &[mask]),
             (mask, _) => mask,
         }
@@ -177,10 +180,10 @@ impl Lowering<'_> {
 
     /// Each lane's base plus its offset.
     fn spread(&mut self, value: Value, rows: u8, pattern: Pattern, part: usize) -> Operand {
-        let (ty, row_length) = (self.ty(value), WARP_SIZE / usize::from(rows));
+        let (ty, row_length) = (self.ty(value), self.out.lanes / usize::from(rows));
         let (width, offsets) = (self.out.width(ty), &self.shapes.patterns[pattern]);
         let first = part * width;
-        let (mut adds, first_row) = (SmallVec::<[i64; MAX_ROWS]>::new(), first / row_length);
+        let (mut adds, first_row) = (SmallVec::<[i64; 2]>::new(), first / row_length);
         let mut variable = None;
         for row in first_row..=(first + width - 1) / row_length {
             let base = self.base(value, row, rows);
@@ -227,7 +230,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn bind(&mut self, value: Value, rep: Rep) {
-        let is_uniform = self.shapes.of[value].is_uniform();
+        let (is_uniform, count) = (self.shapes.of[value].is_uniform(), self.out.lanes as u8);
         let mut mean =
             |operand: Operand, meaning| operand.reg().into_iter().for_each(|vreg| self.out.mean(vreg, meaning));
         match &rep {
@@ -235,7 +238,7 @@ impl Lowering<'_> {
                 self.reps[value] = Rep::None;
                 return parts.iter().for_each(|&part| self.bind_next(value, part));
             }
-            &Rep::Bits(bits) if !is_uniform => mean(bits, Meaning::Bits { first: 0, count: WARP_SIZE as u8 }),
+            &Rep::Bits(bits) if !is_uniform => mean(bits, Meaning::Bits { first: 0, count }),
             &Rep::Bits(common) | &Rep::Splat(common) => mean(common, Meaning::Common),
             Rep::Scalars(bases) => bases.iter().for_each(|base| mean(base.variable(), Meaning::Common)),
             Rep::None => {}

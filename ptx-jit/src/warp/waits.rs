@@ -2,14 +2,15 @@
 
 use super::Lowering;
 use super::builder::Test;
-use super::services::argument_row;
+use super::flow::is_whole_block;
+use super::services::{argument_row, lane_in};
 use super::values::Registers;
 use crate::WARP_SIZE;
 use crate::ir::*;
 use crate::jit::Frame;
 use crate::jit::lir::*;
 use crate::jit::site::Service;
-use crate::runtime::{Context, ScalarOperands, Wait};
+use crate::runtime::{Context, Linkage, ScalarOperands, Wait};
 use IntOp::*;
 use Type::B32;
 use std::mem::offset_of;
@@ -18,9 +19,12 @@ use std::mem::offset_of;
 const POLL_BUDGET: i64 = 8;
 const MASK: At = At(Anchor::Frame, offset_of!(Frame, mask) as i32);
 
+pub const PHASE: At = At(Anchor::Frame, offset_of!(Frame, phase) as i32);
+const LAGGARDS: At = At(Anchor::Context, (offset_of!(Context, linkage) + offset_of!(Linkage, laggards)) as i32);
+
 impl Lowering<'_> {
     fn is_alone(&self) -> bool {
-        self.flow.blocks[self.out.block].alone
+        self.flow.is_closed || self.flow.blocks[self.out.block].alone
     }
 
     /// Unless the whole warp is here, other lanes may be active afterwards. If none are, the code goes on elsewhere.
@@ -72,8 +76,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn barrier(&mut self, value: Value, inst: &Inst, kind: BarrierKind) {
-        if kind == BarrierKind::Wait && inst.args.iter().all(|&arg| self.function.constant(arg) == Some(0)) {
-            return self.park(Wait::WholeBlock);
+        if is_whole_block(self.function, inst) {
+            return if self.counts_laggards { self.wait_for_laggards() } else { self.park(Wait::WholeBlock) };
         }
         self.pass_values(0, &inst.args);
         self.park(Wait::Barrier(kind));
@@ -81,11 +85,41 @@ impl Lowering<'_> {
         self.bind_results(value, results);
     }
 
-    pub(super) fn pause(&mut self, _kind: Yield) {
+    /// Passes on to the next gang, as at a barrier. Those that are at one must stay there meanwhile.
+    pub(super) fn take_turns(&mut self) {
+        self.add_laggards(1);
+        self.park(Wait::WholeBlock);
+        self.add_laggards(-1);
+    }
+
+    fn add_laggards(&mut self, change: i64) {
+        if self.counts_laggards {
+            let phase = self.out.load(PHASE, 4, Operand::ZERO);
+            let count = self.out.load(LAGGARDS, 4, phase);
+            let count = self.out.int(Add, B32, count, Operand::Imm(change));
+            self.out.store(LAGGARDS, 4, phase, count);
+        }
+    }
+
+    fn wait_for_laggards(&mut self) {
+        let [again, done] = [(); 2].map(|()| self.out.new_label());
+        self.out.act(Lop::Jump(again), &[]);
+        self.out.act(Lop::Label(again), &[]);
+        self.park(Wait::WholeBlock);
+        let phase = self.out.load(PHASE, 4, Operand::ZERO);
+        let count = self.out.load(LAGGARDS, 4, phase);
+        self.out.branch(Test(Cond::Eq, B32, count, Operand::ZERO), done);
+        self.out.act(Lop::Jump(again), &[]);
+        self.out.act(Lop::Label(done), &[]);
+        let next = self.out.int(Xor, B32, phase, Operand::Imm(4));
+        self.out.store(PHASE, 4, Operand::ZERO, next);
+    }
+
+    pub(super) fn pause(&mut self) {
         let [last, turns] = [offset_of!(Frame, polling_lanes), offset_of!(Frame, polling_turns)].map(At::frame);
         let (before, count) = (self.out.load(last, 4, Operand::ZERO), self.out.load(turns, 4, Operand::ZERO));
         // A mask cannot shrink for ever, so a loop that never ends does use up its budget.
-        let stalled = self.out.scalar(Lop::SetIf(Cond::GeU, B32), &[self.active, before]);
+        let stalled = self.out.all_if(Test(Cond::GeU, B32, self.active, before));
         let count = self.out.int(Sub, B32, count, stalled);
         self.out.store(last, 4, Operand::ZERO, self.active);
         self.out.store(turns, 4, Operand::ZERO, count);
@@ -115,7 +149,7 @@ impl Lowering<'_> {
             }
             this.take_results(value)
         };
-        let results = self.park_if(Test::any(missing), |this| this.with_all_members(value, inst, kind), parking);
+        let results = self.park_if(self.out.any(missing), |this| this.with_all_members(value, inst, kind), parking);
         self.bind_results(value, results);
     }
 
@@ -148,34 +182,42 @@ impl Lowering<'_> {
     }
 
     fn with_all_members(&mut self, value: Value, inst: &Inst, kind: Collective) -> Registers {
-        let is_uniform = self.shapes.of[value].is_uniform();
+        let (is_by_warp, warps) = (self.shapes.of[value].rows().is_some(), (0..self.out.lanes).step_by(WARP_SIZE));
         match kind {
             Collective::Sync => Registers::new(),
             Collective::Ballot => {
                 let bits = self.bits(inst.args[1]);
-                let votes = self.out.int(And, B32, bits, self.active);
-                if is_uniform {
-                    let members = self.scalar(inst.args[0]);
-                    let own = self.out.int(And, B32, votes, members);
-                    // A register of its own, which has no other meaning.
-                    return [self.out.here(Class::Scalar, Lop::Trunc, &[own]).into()].into_iter().collect();
+                let all = self.out.sets(And, bits, self.active);
+                let mut registers = Registers::new();
+                for first in warps {
+                    let votes = self.out.sets(ShrU, all, Operand::Imm(first as i64));
+                    if is_by_warp {
+                        let members = self.scalar(inst.args[0]);
+                        let own = self.out.int(And, B32, votes, members); // A register of its own, which has no other meaning.
+                        registers.push(self.out.here(Class::Scalar, Lop::Trunc, &[own]).into());
+                        continue;
+                    }
+                    let (votes, width) = (self.out.splat(B32, votes), self.out.target.lanes());
+                    for slice in first / width..(first + WARP_SIZE) / width {
+                        let members = self.part(inst.args[0], slice);
+                        registers.push(self.out.vector_int(And, B32, members, votes));
+                    }
                 }
-                let votes = self.out.splat(B32, votes);
-                self.parts(inst.args[0])
-                    .into_iter()
-                    .map(|members| self.out.vector_int(And, B32, members, votes))
-                    .collect()
+                registers
             }
-            Collective::Shuffle if is_uniform => {
+            Collective::Shuffle if is_by_warp => {
                 self.pass_values(0, &inst.args[1..2]);
                 let lane = self.scalar(inst.args[2]);
                 let lane = self.out.int(And, B32, lane, Operand::Imm(WARP_SIZE as i64 - 1));
                 let offset = self.out.int(Shl, B32, lane, Operand::Imm(2));
-                [self.out.load(argument_row(0), 4, offset)].into_iter().collect()
+                warps.map(|first| self.out.load(lane_in(argument_row(0), first), 4, offset)).collect()
             }
             Collective::Shuffle => {
                 let sources = self.parts(inst.args[1]);
-                (0..sources.len()).map(|slice| self.shuffle(&sources, inst.args[2], slice)).collect()
+                let each = WARP_SIZE / self.out.target.lanes();
+                (0..sources.len())
+                    .map(|slice| self.shuffle(&sources[slice / each * each..][..each], inst.args[2], slice))
+                    .collect()
             }
             Collective::Helper(_) => {
                 let rows = self.pass_values(0, &inst.args);

@@ -33,7 +33,9 @@ macro_rules! operand {
 /// Code that all sites share.
 pub struct Routines {
     leave: DynamicLabel,
+    start: DynamicLabel,
     finished: DynamicLabel,
+    next_block: DynamicLabel,
     /// Both take the site in `eax`. The second keeps every register.
     call: DynamicLabel,
     call_keeping: DynamicLabel,
@@ -41,8 +43,8 @@ pub struct Routines {
 
 impl Routines {
     pub fn new(out: &mut Encoder) -> Self {
-        let [leave, finished, call, call_keeping] = [(); 4].map(|()| out.asm.new_dynamic_label());
-        Self { leave, finished, call, call_keeping }
+        let [leave, start, finished, next_block, call, call_keeping] = [(); 6].map(|()| out.asm.new_dynamic_label());
+        Self { leave, start, finished, next_block, call, call_keeping }
     }
 }
 
@@ -69,12 +71,13 @@ impl Emitter<'_> {
         }
         dynasm!(self.out.asm; .arch x64; jmp QWORD [rbp + RESUME]);
         self.out.asm.push_u32(NO_SITE);
+        dynasm!(self.out.asm; .arch x64; =>self.routines.start);
         self.out.asm.offset().0
     }
 
     pub(super) fn control(&mut self, op: Lop, args: &[Place]) {
         self.restore_mode();
-        let Routines { leave, finished, call, call_keeping } = self.routines;
+        let Routines { leave, start, finished, next_block, call, call_keeping } = self.routines;
         match op {
             Lop::Label(label) => dynasm!(self.out.asm; .arch x64; =>self.labels[label]),
             Lop::Jump(label) => dynasm!(self.out.asm; .arch x64; jmp =>self.labels[label]),
@@ -86,8 +89,12 @@ impl Emitter<'_> {
                 if self.parks {
                     dynasm!(self.out.asm; .arch x64; lea rax, [=>finished]; mov [rbp + RESUME], rax);
                 }
-                dynasm!(self.out.asm; .arch x64; sub DWORD [rbx + linkage!(running)], 1; jz =>leave);
-                self.next_frame();
+                dynasm!(self.out.asm; .arch x64; sub DWORD [rbx + linkage!(running)], 1; jz =>next_block);
+                if self.parks {
+                    self.next_frame()
+                } else {
+                    dynasm!(self.out.asm; .arch x64; mov rbp, [rbp + NEXT]; jmp =>start)
+                }
             }
             Lop::Park(site) | Lop::Pass(site) => {
                 let resume = self.out.asm.new_dynamic_label();
@@ -159,8 +166,8 @@ impl Emitter<'_> {
         let field = |offset: usize| Place::Memory(window_address(site).plus(offset as i64));
         self.out.plain(true, MOV, RAX, dst);
         self.alu(Alu::Sub, true, RAX, field(offset_of!(Window, start)));
-        if check.size > 1 {
-            self.rotate_right(RAX, RAX, check.size.ilog2());
+        if check.align > 1 {
+            self.rotate_right(RAX, RAX, check.align.ilog2());
         }
         self.alu(Alu::Cmp, true, RAX, field(offset_of!(Window, count)));
         dynasm!(self.out.asm; .arch x64; jae =>entry; =>back);
@@ -169,12 +176,12 @@ impl Emitter<'_> {
 
     /// Gives the offsets at which a finished group and the scheduler resume.
     pub(super) fn epilogue(&mut self) -> (usize, usize) {
-        let Routines { leave, finished, call, call_keeping } = self.routines;
+        let Routines { leave, start, finished, next_block, call, call_keeping } = self.routines;
         for CheckStub { entry, back, site, dst, args } in std::mem::take(&mut self.stubs) {
             dynasm!(self.out.asm; .arch x64; =>entry);
             self.store_scalar(operand!(base), 8, args[0]);
             self.store_scalar(operand!(index), 4, args[1]);
-            self.store_scalar(operand!(lanes), 4, args[2]);
+            self.store_scalar(operand!(lanes), 8, args[2]);
             dynasm!(self.out.asm; .arch x64; mov eax, site.0 as i32; call =>call_keeping);
             self.load_scalar(dst, 8, operand!(base));
             dynasm!(self.out.asm; .arch x64; jmp =>back);
@@ -212,6 +219,28 @@ impl Emitter<'_> {
             dynasm!(self.out.asm; .arch x64; ldmxcsr [rsp]);
         }
         dynasm!(self.out.asm; .arch x64; pop rax; ret);
+
+        dynasm!(self.out.asm; .arch x64
+        ; =>next_block
+        ; sub DWORD [rbx + linkage!(blocks)], 1
+        ; jz =>leave
+        ; add DWORD [rbx + offset_of!(Context, block_id) as i32], 1
+        ; mov eax, [rbx + linkage!(gangs)]
+        ; mov [rbx + linkage!(running)], eax
+        ; mov rbp, [rbx + linkage!(first)]
+        );
+        if self.parks {
+            let reset = self.out.asm.new_dynamic_label();
+            dynasm!(self.out.asm; .arch x64
+            ; lea rdx, [=>start]
+            ; =>reset
+            ; mov [rbp + RESUME], rdx
+            ; mov rbp, [rbp + NEXT]
+            ; sub eax, 1
+            ; jnz =>reset
+            );
+        }
+        dynasm!(self.out.asm; .arch x64; jmp =>start);
 
         let finished_offset = self.out.asm.offset().0;
         dynasm!(self.out.asm; .arch x64; =>finished);

@@ -92,6 +92,11 @@ impl Form {
         Self { wide, prefix: if wide { 1 } else { self.prefix }, ..self }
     }
 
+    /// The instruction whose opcode is `steps` further on.
+    pub const fn next(self, steps: u8) -> Self {
+        Self { opcode: self.opcode + steps, ..self }
+    }
+
     pub const fn length(self, length: u8) -> Self {
         Self { length: Some(length), ..self }
     }

@@ -27,7 +27,8 @@ const GREATER: u8 = 0x1e;
 /// What an instruction needs MXCSR to do with denormals. Unlike PTX's, its switch covers binary64 too.
 pub fn denormals(op: Lop) -> Denormals {
     match op {
-        Lop::Float(FloatOp::RsqrtApprox, ..) => Denormals::Any,
+        Lop::Float(FloatOp::RsqrtApprox, mode, _) if mode.denormals == Denormals::Flush => Denormals::Any,
+        Lop::Fused(_, mode, ty) => denormals(Lop::Float(FloatOp::Fma, mode, ty)),
         Lop::Float(_, mode, Type::B32) | Lop::Convert(Conversion::FloatToFloat | Conversion::FloatToHalf, mode, ..) => {
             mode.denormals
         }
@@ -83,7 +84,7 @@ impl Emitter<'_> {
                     FloatOp::Sub => SUBPS,
                     FloatOp::Mul => MULPS,
                     FloatOp::Div => DIVPS,
-                    FloatOp::Fma => return self.fused(|form| form.wide(wide).rounding(rounding), dst, args),
+                    FloatOp::Fma => unreachable!("it has an operation of its own"),
                     FloatOp::Sqrt => {
                         return self.out.vector(SQRTPS.double(wide).rounding(rounding), dst, 0, reg(args[0]));
                     }
@@ -94,9 +95,14 @@ impl Emitter<'_> {
                     FloatOp::Min | FloatOp::Max => {
                         return self.extremum(kind == FloatOp::Max, ty, dst, reg(args[0]), args[1]);
                     }
-                    FloatOp::RsqrtApprox => return self.reciprocal_root(dst, reg(args[0])),
+                    FloatOp::RsqrtApprox => return self.reciprocal_root(dst, reg(args[0]), mode.denormals),
                 };
                 self.out.vector(binary.double(wide).rounding(rounding), dst, reg(args[0]), rm(args[1]));
+            }
+            Lop::Fused([product, addend], mode, ty) => {
+                let (rounding, signs) =
+                    (self.prepare(op, Some(mode.rounding)), 4 * u8::from(product) + 2 * u8::from(addend));
+                self.fused(|form| form.next(signs).wide(ty == Type::B64).rounding(rounding), dst, args);
             }
             Lop::FloatCompare(cond, _, ty) => {
                 self.prepare(op, None);
@@ -168,18 +174,19 @@ impl Emitter<'_> {
     }
 
     /// Refines the CPU's estimate `y` by the error `e = 1 - x * y * y`, except where `y` is zero or infinite.
-    fn reciprocal_root(&mut self, dst: u8, x: u8) {
+    fn reciprocal_root(&mut self, dst: u8, mut x: u8, denormals: Denormals) {
         let (error, t1) = (self.t0, self.t1);
         let [one, half, three_eighths, minus_one, sign] =
             [1.0, 0.5, 0.375, -1.0, -0.0f32].map(|value| self.out.splat(false, value.to_bits().into()));
-        self.copy_vector(error, x);
-        if self.out.evex {
+        if self.out.evex && denormals == Denormals::Flush && !self.mode.flushes {
             const DENORMAL: u8 = 0x20;
+            self.copy_vector(error, x);
             self.out.vector(FPCLASSPS.imm(DENORMAL), SPARE_MASK, 0, x);
             self.out.vector(PAND.merging(SPARE_MASK), error, x, sign);
+            x = error;
         }
-        self.out.vector(if self.out.evex { RSQRT14PS } else { RSQRTPS }, dst, 0, error);
-        self.out.vector(MULPS, error, error, dst);
+        self.out.vector(if self.out.evex { RSQRT14PS } else { RSQRTPS }, dst, 0, x);
+        self.out.vector(MULPS, error, x, dst);
         self.out.vector(FNMADD213PS, error, dst, one);
         if self.out.evex {
             self.out.vector(CMPPS.imm(ORDERED), SPARE_MASK, error, error);

@@ -45,6 +45,10 @@ impl Emitter<'_> {
                 let to = self.address(at, args[0]);
                 self.store_scalar(to, size, args[1]);
             }
+            Lop::Prefetch(at) => {
+                let line = self.address(at, args[0]);
+                self.out.plain(false, &[0x0f, 0x18], 2, line);
+            }
             Lop::SplatLoad(Elements { at, size }) => {
                 let from = self.address(at, args[0]);
                 if size >= 4 {
@@ -60,7 +64,9 @@ impl Emitter<'_> {
                 self.consumable_mask(args[3], Type::B32);
                 let to = self.indexed(elements.at, args[0], reg(args[1]), indexing);
                 let form = if indexing.ty == Type::B64 { PSCATTERQD } else { PSCATTERDD };
-                self.out.vector(form.wide(elements.size == 8).merging(SPARE_MASK), reg(args[2]), 0, to);
+                self.unless_empty(args[3], |this| {
+                    this.out.vector(form.wide(elements.size == 8).merging(SPARE_MASK), reg(args[2]), 0, to)
+                });
             }
             Lop::Scatter(elements, indexing) => self.scatter_one_by_one(elements, indexing, args),
             _ => unreachable!("{op:?} is no access"),
@@ -113,6 +119,21 @@ impl Emitter<'_> {
         }
     }
 
+    /// Gathers and scatters take as long with no element as with all. Tests the copy of the mask.
+    fn unless_empty(&mut self, mask: Place, body: impl FnOnce(&mut Self)) {
+        if let Place::Imm(_) = mask {
+            return body(self);
+        }
+        match self.out.evex {
+            true => self.out.vex(KORTESTW.length(0), SPARE_MASK, 0, SPARE_MASK),
+            false => self.out.vex(TESTPS, self.t0, 0, self.t0),
+        }
+        let done = self.out.asm.new_dynamic_label();
+        dynasm!(self.out.asm; .arch x64; jz =>done);
+        body(self);
+        dynasm!(self.out.asm; .arch x64; =>done);
+    }
+
     fn gather(&mut self, Elements { at, size }: Elements, indexing: Indexing, dst: u8, args: &[Place]) {
         let wide_indices = indexing.ty == Type::B64;
         self.consumable_mask(args[2], if wide_indices { Type::B64 } else { element_type(size) });
@@ -123,11 +144,10 @@ impl Emitter<'_> {
         let form = if wide_indices { PGATHERQD } else { PGATHERDD }.wide(size == 8);
         // Otherwise it would wait for the register's old value.
         self.out.vector(PXOR.length(0), dst, dst, dst);
-        if self.out.evex {
-            self.out.vector(form.merging(SPARE_MASK), dst, 0, from)
-        } else {
-            self.out.vex(form, dst, self.t0, from)
-        }
+        self.unless_empty(args[2], |this| match this.out.evex {
+            true => this.out.vector(form.merging(SPARE_MASK), dst, 0, from),
+            false => this.out.vex(form, dst, this.t0, from),
+        });
     }
 
     fn scatter_one_by_one(

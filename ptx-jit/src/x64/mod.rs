@@ -55,8 +55,8 @@ impl Machine for Target {
         // Rounding within an instruction needs registers.
         let rounds = |mode: FloatMode| mode.rounding != Rounding::Nearest;
         match op {
-            Lop::Float(_, mode, _) if rounds(mode) => 0,
-            Lop::Float(FloatOp::Fma, ..) => 0b111,
+            Lop::Float(_, mode, _) | Lop::Fused(_, mode, _) if rounds(mode) => 0,
+            Lop::Fused(..) => 0b111,
             Lop::VectorInt(IntOp::MulHighS | IntOp::MulHighU, _) => 0,
             Lop::VectorInt(..) | Lop::MulWide(_) | Lop::VectorCompare(..) | Lop::FloatCompare(..) | Lop::Float(..) => {
                 0b10
@@ -209,10 +209,9 @@ impl Emitter<'_> {
             Check(site) => self.check(site, dst, args),
             Int(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros | TrailingZeros | Sext
             | Trunc => self.scalar(op, dst, args),
-            Load(_) | Store(_) | SplatLoad(_) | VectorLoad(_) | VectorStore(_) | Gather(..) | Scatter(..) => {
-                self.access(op, dst, args)
-            }
-            Float(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),
+            Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | VectorLoad(_) | VectorStore(_) | Gather(..)
+            | Scatter(..) => self.access(op, dst, args),
+            Float(..) | Fused(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {
                 self.mask_operation(op, dst, args)
             }

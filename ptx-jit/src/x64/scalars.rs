@@ -113,10 +113,11 @@ impl Emitter<'_> {
             Lop::Int(op, ty) if op.is_division() => self.divide(op, ty == Type::B64, dst, args),
             Lop::Int(op, ty) if op.is_shift() => self.shift(op, ty, dst, args),
             Lop::Int(op, ty) => self.integer(op, ty, dst, args[0], args[1]),
-            Lop::SetIf(cond, ty) => {
+            Lop::SetIf(cond, ty, result) => {
                 self.compare(ty, args[0], args[1]);
                 self.out.plain(false, &[0x0f, 0x90 | condition_code(cond)], 0, RAX);
-                dynasm!(self.out.asm; .arch x64; movzx Rd(dst), al; neg Rd(dst));
+                dynasm!(self.out.asm; .arch x64; movzx Rd(dst), al);
+                self.out.plain(result == Type::B64, &[0xf7], 3, dst);
             }
             Lop::SelectIf(cond, ty) => {
                 self.compare(ty, args[0], args[1]);
@@ -131,7 +132,7 @@ impl Emitter<'_> {
                     (Lop::RotateRight, Some(&Place::Imm(amount))) => self.rotate_right(dst, source, amount as u32),
                     (Lop::CountOnes, _) => dynasm!(self.out.asm; .arch x64; popcnt Rd(dst), Rd(source)),
                     (Lop::LeadingZeros, _) => dynasm!(self.out.asm; .arch x64; lzcnt Rd(dst), Rd(source)),
-                    (Lop::TrailingZeros, _) => dynasm!(self.out.asm; .arch x64; tzcnt Rd(dst), Rd(source)),
+                    (Lop::TrailingZeros, _) => dynasm!(self.out.asm; .arch x64; tzcnt Rq(dst), Rq(source)),
                     (Lop::Sext, _) => self.out.plain(true, MOVSXD, dst, source),
                     _ => self.out.plain(false, MOV, dst, source),
                 }

@@ -302,6 +302,10 @@ impl Emitter<'_> {
                 self.splat(dst, false, args[0]);
                 self.out.vector(PSLLVD, dst, dst, amounts);
             }
+            Lop::MaskToBits(_) if args.len() == 2 => {
+                self.out.vex(KUNPCKWD, SPARE_MASK, reg(args[1]), reg(args[0]));
+                self.out.vex(KMOVD_TO_GPR.length(0), dst, 0, SPARE_MASK);
+            }
             Lop::MaskToBits(ty) => self.mask_to_bits(dst, args[0], ty),
             Lop::MaskInt(op, ty) => {
                 let b = self.mask_in_register(args[1], ty, self.t0);

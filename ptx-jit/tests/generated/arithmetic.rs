@@ -43,6 +43,7 @@ const WIDE: &[&str] = &[
     "add.s32 %t0, #r, <$r|2147483630|-20>; <cvt.u64.u32|cvt.s64.s32> $Q, %t0;",
     "cvt.u32.u64 $R, #q;",
     "mov.b64 $Q, {#r, #r};",
+    "mov.b64 {%t0, %t1}, #q; mov.b64 {%t2, %t3}, #q; shl.b32 %t2, %t2, $n; add.s32 %t1, %t1, <%t2|#r>; mov.b64 $Q, {%t0, %t1};",
     "mov.b64 {$R, $R}, #q;",
 ];
 

@@ -39,6 +39,7 @@ impl Generator {
         match &context.company {
             _ if self.plan.divergent_barriers => None,
             Company::Block => Some("-1".into()),
+            Company::Lanes(_) if self.plan.is_closed => None,
             Company::Lanes(mask) => Some(mask.clone()),
             Company::Unknown => None,
         }
@@ -52,7 +53,7 @@ impl Generator {
     fn split(&mut self, context: &Context, uniform: bool, tracked: bool) -> (String, [Company; 2]) {
         match self.members(context) {
             _ if uniform => (String::new(), [Company::Block, Company::Block]),
-            Some(members) if tracked => {
+            Some(members) if tracked && !self.plan.is_closed => {
                 let [taken, other] = ["%taken", "%other"].map(|name| format!("{name}{}", context.depth));
                 let ballot = "vote.sync.ballot.b32";
                 let lines = format!("{ballot} {taken}, %k1, {members}; {ballot} {other}, !%k1, {members};");
@@ -84,7 +85,7 @@ impl Generator {
     /// A loop that runs `step` after each round and goes on while `test` sets `%k1`.
     fn repeat(&mut self, context: &Context, trips: u32, uniform: bool, [start, test, step]: [String; 3]) -> Statement {
         let [head, next, end] = [self.label(), self.label(), self.label()];
-        let (company, start, test) = match self.members(context).filter(|_| self.one_in(3)) {
+        let (company, start, test) = match self.members(context).filter(|_| !self.plan.is_closed && self.one_in(3)) {
             _ if uniform => (Company::Block, start, test),
             Some(members) => {
                 let mask = format!("%taken{}", context.depth);
@@ -120,19 +121,44 @@ impl Generator {
     pub fn striding_loop(&mut self, context: &Context) -> Option<Statement> {
         context.allows(4)?;
         let (depth, threads, all) = (context.depth, self.plan.threads(), self.plan.threads() * self.plan.blocks());
-        let (first, stride, operand) = match self.rng.u32(..3) {
+        let (first, stride, operand) = match self.rng.u32(..4) {
             0 => ("%lane", 32, "32".into()),
             1 => ("%thread", threads, "%threads".into()),
-            _ => ("%global", all, all.to_string()),
+            2 => ("%global", all, all.to_string()),
+            _ => ("%global", threads * self.plan.grid[0], "%t1".into()),
         };
         let start = format!("mov.u32 %c{depth}, {first}; mad.wide.u32 %walk{depth}, {first}, 4, %input;");
         let test = format!("setp.lt.s32 %k1, %c{depth}, {};", self.rng.u32(..4 * stride));
         let step = self.expand(&format!(
-            "<|mad.wide.s32 %walk{depth}, %c{depth}, 4, %input; >ld.global.u32 %t0, [%walk{depth}]; \
+            "mov.u32 %t1, %nctaid.x; mul.lo.s32 %t1, %t1, %threads; <|mad.wide.s32 %walk{depth}, %c{depth}, 4, %input; >ld.global.u32 %t0, [%walk{depth}]; \
              mad.lo.u32 %hash, %hash, 33, %t0; add.s32 %c{depth}, %c{depth}, {operand}; \
              mad.wide.u32 %walk{depth}, {operand}, 4, %walk{depth};"
         ));
         Some(self.repeat(context, 4, false, [start, test, step]))
+    }
+
+    /// A loop as compilers unroll it: single turns for the remainder, then four at a time.
+    pub fn unrolled_loop(&mut self, context: &Context) -> Option<Statement> {
+        context.allows(4)?;
+        let (first, shift) = self.pick(&[("%lane", 5), ("%thread", 7), ("%x", 4), ("%global", 3)]);
+        let (index, left, walk) =
+            (format!("%c{}", context.depth), format!("%limit{}", context.depth), format!("%walk{}", context.depth));
+        let (step, bound, [single, joined, main, end]) =
+            (1 << shift, self.rng.u32(..12 << shift), [(); 4].map(|()| self.label()));
+        let address =
+            self.pick(&[format!("mad.wide.s32 {walk}, {index}, 4, %input;"), String::new()].each_ref()).clone();
+        let turn = format!(
+            "{address} ld.global.u32 %t0, [{walk}]; mad.lo.u32 %hash, %hash, 33, %t0; add.s32 {index}, {index}, {step}; add.s64 {walk}, {walk}, {};",
+            4 * step
+        );
+        let start = self.expand(&format!(
+"mov.u32 {index}, {first}; mad.wide.u32 {walk}, {first}, 4, %input; sub.s32 {left}, {bound}, {first}; \
+             shr.s32 {left}, {left}, {shift}; and.b32 {left}, <{left}|{left}|#r>, 3; setp.eq.u32 %k0, {left}, 0; @%k0 bra {joined}; \
+             {single}: {turn} sub.s32 {left}, {left}, 1; setp.ne.u32 %k0, {left}, 0; @%k0 bra {single}; \
+             {joined}: setp.ge.s32 %k0, {index}, {bound}; @%k0 bra {end}; {main}: {}", turn.repeat(4)
+));
+        let body = self.body(&context.inside(Company::Unknown, 4));
+        Some(vec![text(start), body, text(format!("setp.lt.s32 %k0, {index}, {bound}; @%k0 bra {main}; {end}:"))])
     }
 
     /// Lines that go to one of `labels`.

@@ -159,6 +159,25 @@ impl Generator {
         self.accesses(address, bytes)
     }
 
+    /// Several fields of one element, one after another.
+    pub fn access_fields(&mut self, _: &Context) -> Option<Statement> {
+        let (arena, bytes) = (self.any_arena(), self.pick(&[1, 2, 4, 4, 8]));
+        (arena.element > bytes).then_some(())?;
+        let Address { mut lines, space, operand } = self.own_address(&arena, arena.element, false);
+        let (base, offset) = operand.trim_matches(['[', ']']).split_once('+')?;
+        let (offset, stores) = (offset.parse::<u32>().ok()?, self.rng.bool());
+        let mut fields: Vec<_> = (0..arena.element / bytes).chain([0]).collect();
+        self.rng.shuffle(&mut fields);
+        for field in fields.into_iter().take(self.rng.usize(2..6)) {
+            let operand = format!("[{base}+{}]", offset + field * bytes);
+            lines += &match stores != self.one_in(8) {
+                true => format!(" st{space}.{};", stored(bytes).replace('?', &operand)),
+                false => format!(" ld{space}.{}, {operand};", loaded(bytes)),
+            };
+        }
+        self.plain(&lines)
+    }
+
     /// Through a generic pointer whose lanes point into different spaces.
     pub fn access_either(&mut self, _: &Context) -> Option<Statement> {
         let arenas = [self.any_arena(), self.any_arena()];
@@ -196,7 +215,9 @@ impl Generator {
 
     pub fn read_input(&mut self, _: &Context) -> Option<Statement> {
         let bytes = self.pick(&[1, 2, 4, 4, 4, 8, 16]);
-        let (index, address) = (self.pick(INDICES), self.indexed("%input", bytes));
+        let records = if bytes < 8 { self.pick(&[1, 1, 2, 3, 5]) } else { 1 };
+        let (index, address) =
+            (format!("{} mul.lo.s32 %t0, %t0, {records};", self.pick(INDICES)), self.indexed("%input", bytes));
         let mut template = format!("{index} {address}");
         let first = self.rng.u32(..100);
         for element in first..first + self.pick(&[1, 1, 2, 3]) {

@@ -59,6 +59,9 @@ pub struct Plan {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub largest_buffer: u64,
+    pub has_margins: bool,
+    /// Threads wait only where the whole block does, so that warps may run in gangs.
+    pub is_closed: bool,
     pub dynamic_shared: bool,
     pub shared_bytes: u32,
     pub scratch_bytes: u32,
@@ -86,18 +89,23 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 
 impl Plan {
     pub fn new(rng: &mut Rng) -> Self {
-        let block = pick(rng, BLOCKS);
+        let (mut block, is_closed) = (pick(rng, BLOCKS), rng.u32(..5) < 2);
+        while is_closed && block.iter().product::<u32>() % 64 != 0 {
+            block = pick(rng, BLOCKS);
+        }
         let mut plan = Self {
             grid: if block[0] == 1024 { [1; 3] } else { pick(rng, GRIDS) },
             block,
             largest_buffer: pick(rng, &[1 << 24, 1 << 24, 3 << 30, 1 << 40]),
+            has_margins: rng.u32(..3) != 0,
+            is_closed,
             dynamic_shared: rng.u32(..4) == 0,
             shared_bytes: 0,
             scratch_bytes: 0,
             arenas: Vec::new(),
-            registers: pick(rng, &[4, 4, 6, 10, 40]),
+            registers: pick(rng, &[4, 4, 6, 10, if is_closed { 4 } else { 40 }]),
             threads_exit: rng.u32(..3) == 0,
-            divergent_barriers: rng.u32(..6) == 0,
+            divergent_barriers: !is_closed && rng.u32(..6) == 0,
             fault: (rng.u32(..12) == 0).then(|| rng.usize(..)),
         };
         plan.shared_bytes = plan.add_arenas(rng, Space::Shared, 16 << 10);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::{fmt, io, panic};
 
 const SECONDS_ALLOWED: u32 = 20;
-const GUARD_BYTES: usize = 1 << 16;
+const GUARD_BYTES: usize = ptx_jit::MARGIN;
 /// The kernel's only scalar argument.
 const ARGUMENT: u32 = 19;
 
@@ -47,20 +47,25 @@ pub fn first_difference(expected: &Memory, actual: &Memory) -> Option<String> {
     })
 }
 
-/// Memory between two ranges that crash the process when touched.
+/// Memory between two ranges that crash the process when written, and perhaps when read.
 struct Buffer {
     mapping: MmapMut,
     size: usize,
 }
 
 impl Buffer {
-    fn new(size: u32) -> Self {
+    fn new(size: u32, readable: bool) -> Self {
         let (size, padded) = (size as usize, (size as usize).next_multiple_of(GUARD_BYTES));
         let mut mapping = MmapOptions::new().len(padded + 2 * GUARD_BYTES).map_anon().expect("there is memory");
         for guard in [0, GUARD_BYTES + padded] {
             // SAFETY: the range is whole pages of our own mapping, which `bytes` never covers.
-            let status =
-                unsafe { libc::mprotect(mapping.as_mut_ptr().add(guard).cast(), GUARD_BYTES, libc::PROT_NONE) };
+            let status = unsafe {
+                libc::mprotect(
+                    mapping.as_mut_ptr().add(guard).cast(),
+                    GUARD_BYTES,
+                    if readable { libc::PROT_READ } else { libc::PROT_NONE },
+                )
+            };
             assert_eq!(status, 0);
         }
         Self { mapping, size }
@@ -119,10 +124,11 @@ impl Bench {
     fn launch(&self, kernel: &Kernel, engine: Engine) -> Result<Ending, ptx_jit::Error> {
         let plan = &kernel.plan;
         let [mut input, mut scratch, mut output] =
-            [INPUT_BYTES, plan.scratch_bytes, plan.output_bytes()].map(Buffer::new);
+            [INPUT_BYTES, plan.scratch_bytes, plan.output_bytes()].map(|size| Buffer::new(size, plan.has_margins));
         input.bytes().copy_from_slice(&self.input);
         let regions = [input.region(false), scratch.region(true), output.region(true)];
-        let options = Options { engine, block: plan.block, largest_buffer: plan.largest_buffer };
+        let options =
+            Options { engine, block: plan.block, largest_buffer: plan.largest_buffer, has_margins: plan.has_margins };
         let launch = Launch {
             program: Module::new(vec![kernel.text()])?.kernel("generated")?.prepare(&options)?,
             grid: plan.grid,

@@ -36,7 +36,7 @@ impl Generator {
     }
 
     pub fn count_in_block(&mut self, context: &Context) -> Option<Statement> {
-        (!self.plan.divergent_barriers && context.company == Company::Block).then_some(())?;
+        (!self.plan.divergent_barriers && !self.plan.is_closed && context.company == Company::Block).then_some(())?;
         self.plain(&format!("{}.red.<popc.u32 $R|and.pred $P|or.pred $P>, 0, <|!>#p;", self.barrier()))
     }
 
@@ -52,7 +52,7 @@ impl Generator {
 
     /// At times copies a collective into both arms of a branch, where the copies must meet.
     fn at_one_or_two_sites(&mut self, instruction: &str) -> String {
-        if !self.one_in(5) {
+        if self.plan.is_closed || !self.one_in(5) {
             return instruction.into();
         }
         let (condition, other, end) = (self.condition(false), self.label(), self.label());
@@ -103,7 +103,7 @@ impl Generator {
 
     /// Adds to a total with plain loads and stores, under one of four spin locks.
     pub fn lock(&mut self, context: &Context) -> Option<Statement> {
-        (context.repeats * self.plan.threads() <= 1024).then_some(())?;
+        (!self.plan.is_closed && context.repeats * self.plan.threads() <= 1024).then_some(())?;
         let space = self.pick(&[Space::Global, Space::Shared]);
         let Address { lines, space, operand: lock } = self.address(space, 4, LOCKS, false);
         let (total, retry, missed) =
@@ -120,7 +120,8 @@ impl Generator {
 
     /// Every thread raises a flag and spins on another's. For the top level of the entry, and once only.
     pub fn wait_for_neighbour(&mut self) -> Option<Statement> {
-        (!self.plan.threads_exit && !self.plan.divergent_barriers && self.one_in(6)).then_some(())?;
+        (!self.plan.threads_exit && !self.plan.divergent_barriers && !self.plan.is_closed && self.one_in(6))
+            .then_some(())?;
         let (space, spin, first) = (self.pick(&[Space::Global, Space::Shared]), self.label(), self.label());
         let wait = format!("{spin}: ld.volatile?.u32 %t3, @@; setp.eq.u32 %k0, %t3, 0; @%k0 bra {spin};");
         let wait = self.mail(space, Mailbox::Flag, &wait);

@@ -37,7 +37,7 @@ pub fn module_with(instruction: &str) -> String {
 
 fn compile(instruction: &str, engine: Engine) -> Result<(), String> {
     let kernel = Module::new(vec![module_with(instruction)]).and_then(|module| module.kernel("test"));
-    let options = Options { engine, block: [64, 1, 1], largest_buffer: 1 << 20 };
+    let options = Options { engine, block: [64, 1, 1], largest_buffer: 1 << 20, has_margins: true };
     kernel.and_then(|kernel| kernel.prepare(&options)).map(drop).map_err(|error| format!("{instruction} {error}"))
 }
 

@@ -124,7 +124,7 @@ impl Machine {
             printed: Mutex::default(),
             allocations: Mutex::default(),
         });
-        let options = Options { engine, block, largest_buffer: self.memory.len() as u64 };
+        let options = Options { engine, block, largest_buffer: self.memory.len() as u64, has_margins: false };
         let launch = Launch {
             program: module.kernel("test").unwrap().prepare(&options).unwrap(),
             grid: [1; 3],

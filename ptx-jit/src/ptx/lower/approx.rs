@@ -2,7 +2,7 @@
 
 use super::value::{ANY, IEEE, Val};
 use super::{Lowerer, float};
-use crate::ir::{Cond, Conversion, Denormals, FloatCond, FloatOp, Type};
+use crate::ir::{Cond, Conversion, Denormals, FloatCond, FloatMode, FloatOp, Type};
 use crate::ptx::Result;
 use crate::ptx::types::Ty::*;
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
@@ -128,11 +128,8 @@ pub fn reciprocal_root<'a>(cx: &mut Lowerer<'a>) -> Result<()> {
     let value = match (ty, cx.flag("ftz")) {
         (F64, true) => on_upper_word(x, precise),
         (F64, false) => precise(x),
-        (_, true) => x.float(FloatOp::RsqrtApprox, ANY, &[]),
-        (_, false) => {
-            let (x, was_denormal) = scale_denormals(x);
-            x.float(FloatOp::RsqrtApprox, ANY, &[]).fmul(was_denormal.select(4096.0, x.like(1.0)), ANY)
-        }
+        (_, true) => x.float(FloatOp::RsqrtApprox, FloatMode { denormals: Denormals::Flush, ..IEEE }, &[]),
+        (_, false) => x.float(FloatOp::RsqrtApprox, IEEE, &[]),
     };
     cx.result(ty, value)
 }

@@ -39,7 +39,7 @@ pub fn arithmetic<'a>(cx: &mut Lowerer<'a>, op: FloatOp) -> Result<()> {
             if relu { half::rectified(value) } else { value }
         });
     }
-    let mode = cx.float_mode(ty);
+    let (is_loose, mode) = (op != FloatOp::Fma && !cx.names_rounding(), cx.float_mode(ty));
     if ty == F32 && op != FloatOp::Mul && cx.peek_type().is_some() {
         // Mixed precision: every source but the last is a half.
         let (narrow, mut x) = (cx.ty(&[F16, Bf16])?, Vals::new());
@@ -49,7 +49,9 @@ pub fn arithmetic<'a>(cx: &mut Lowerer<'a>, op: FloatOp) -> Result<()> {
         x.push(cx.source(count, ty)?);
         return cx.result(ty, finish(x[0].float(op, mode, &x[1..])));
     }
-    cx.map_elements(ty, count, |x| finish(x[0].float(op, mode, &x[1..])))
+    cx.map_elements(ty, count, |x| {
+        finish(if is_loose { x[0].loose(op, mode, x[1]) } else { x[0].float(op, mode, &x[1..]) })
+    })
 }
 
 pub fn extreme<'a>(cx: &mut Lowerer<'a>, op: FloatOp) -> Result<()> {

@@ -21,7 +21,7 @@ pub struct Pointer<'a> {
 
 impl<'a> Pointer<'a> {
     pub fn access(self, size: u32, count: usize, order: Order) -> Access {
-        Access { space: self.space, size: size as u8, count: count as u8, order }
+        Access { space: self.space, size: size as u8, count: count as u8, align: (size as usize * count) as u8, order }
     }
 
     pub fn load(self, size: u32, count: usize, order: Order) -> Vals<'a> {

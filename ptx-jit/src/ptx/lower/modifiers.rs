@@ -66,6 +66,10 @@ impl Lowerer<'_> {
         self.option(&ROUNDINGS)
     }
 
+    pub fn names_rounding(&self) -> bool {
+        ROUNDINGS.iter().any(|(name, _)| self.modifiers.contains(name))
+    }
+
     pub fn required_rounding(&mut self) -> Result<Rounding> {
         self.choice(&ROUNDINGS)
     }

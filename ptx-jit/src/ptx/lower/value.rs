@@ -2,6 +2,7 @@
 
 use crate::helper::Helper;
 use crate::ir::{self, Builder, Cond, Conversion, Denormals, FloatCond, FloatMode, FloatOp, IntOp, Op, Rounding, Type};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::cell::RefCell;
 
@@ -14,11 +15,17 @@ pub struct Draft {
     builder: RefCell<Builder>,
     /// Blocks in the order in which they were begun.
     order: RefCell<Vec<ir::Block>>,
+    /// Products that may be fused into a sum.
+    loose_products: RefCell<FxHashSet<ir::Value>>,
 }
 
 impl Draft {
     pub fn new(name: &str) -> Self {
-        Self { builder: RefCell::new(Builder::new(name)), order: RefCell::new(vec![ir::Function::ENTRY]) }
+        Self {
+            builder: RefCell::new(Builder::new(name)),
+            order: RefCell::new(vec![ir::Function::ENTRY]),
+            loose_products: RefCell::default(),
+        }
     }
 
     /// Numbers the blocks in the order of the text, which is the order in which divergent lanes run them.
@@ -311,6 +318,27 @@ impl<'a> Val<'a> {
     pub fn float(self, op: FloatOp, mode: FloatMode, others: &[Self]) -> Self {
         let args: Vals = [self].iter().chain(others).copied().collect();
         self.ir.emit(Op::Float(op, mode), self.ty(), &args)
+    }
+
+    /// A product, sum or difference that names no rounding. As on a GPU, such a product goes into such a sum unrounded.
+    pub fn loose(self, op: FloatOp, mode: FloatMode, other: Self) -> Self {
+        let factors = |value: Self| {
+            let inst = self.ir.build(|builder| builder.function.insts[value.id].clone());
+            let is_loose =
+                inst.op == Op::Float(FloatOp::Mul, mode) && self.ir.0.loose_products.borrow().contains(&value.id);
+            is_loose.then(|| [inst.args[0], inst.args[1]].map(|id| self.ir.wrap(id)))
+        };
+        let signed = |value: Self| if op == FloatOp::Sub { value ^ value.sign_bit() } else { value };
+        match (op, factors(self), factors(other)) {
+            (FloatOp::Mul, ..) => {
+                let product = self.fmul(other, mode);
+                self.ir.0.loose_products.borrow_mut().insert(product.id);
+                product
+            }
+            (_, Some([a, b]), _) => a.fma(b, signed(other), mode),
+            (_, _, Some([a, b])) => signed(a).fma(b, self, mode),
+            _ => self.float(op, mode, &[other]),
+        }
     }
 
     pub fn fadd(self, other: impl Arg<'a>, mode: FloatMode) -> Self {

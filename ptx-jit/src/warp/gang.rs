@@ -1,0 +1,64 @@
+//! Chooses how many warps run in step, as one gang.
+//!
+//! Two warps halve the scalar work per thread, and keep twice as many operations in flight. Threads cannot tell, as
+//! long as none of them ever waits for anything but the whole block.
+
+use super::flow::Flow;
+use super::shape::Shape;
+use super::values::halves;
+use crate::WARP_SIZE;
+use crate::ir::*;
+use crate::jit::Variant;
+use crate::runtime::{GANG_ROWS, MAX_GANG_WARPS};
+
+/// The most instructions times slices: beyond it, the code outgrows the CPU's caches for little gain.
+const LARGEST_CODE: usize = 6000;
+
+pub fn plan<'a>(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> Flow<'a> {
+    let single = Flow::new(function, cfg, variant, WARP_SIZE);
+    let lanes = MAX_GANG_WARPS * WARP_SIZE;
+    let slices = lanes / variant.target.lanes();
+    let divides = variant.threads().is_some_and(|threads| threads.is_multiple_of(lanes));
+    let is_small = function.insts.len() * slices <= LARGEST_CODE;
+    if !(divides && is_small && single.is_closed && function.placed().all(suits_a_gang)) {
+        return single;
+    }
+    let paired = Flow::new(function, cfg, variant, lanes);
+    let fits = carried_registers(&paired) * slices <= variant.target.vector_registers() * 2 / 3;
+    if paired.is_closed && fits && irregularity(&paired) <= irregularity(&single) { paired } else { single }
+}
+
+fn suits_a_gang(inst: &Inst) -> bool {
+    match inst.op {
+        Op::ActiveMask => false,
+        Op::Helper(helper) | Op::Collective(Collective::Helper(helper)) => {
+            inst.args.len().max(helper.result_count()) <= GANG_ROWS
+        }
+        _ => true,
+    }
+}
+
+/// The most registers that one slice carries round any loop.
+fn carried_registers(flow: &Flow) -> usize {
+    let (shapes, function) = (&flow.shapes, flow.shapes.function);
+    let carried = |&header: &Block| {
+        let varying = function.phis(header).iter().filter(|&&phi| shapes.of[phi] == Shape::Varying);
+        varying.map(|&phi| halves(function.insts[phi].ty)).sum()
+    };
+    shapes.cfg.order.iter().filter(|&&block| shapes.cfg.is_header(block)).map(carried).max().unwrap_or(0)
+}
+
+/// Counts what goes from cheap to dear when two warps differ in a value that is uniform in each.
+fn irregularity(flow: &Flow) -> usize {
+    let (shapes, function) = (&flow.shapes, flow.shapes.function);
+    let of_instruction = |inst: &Inst| match inst.op {
+        Op::Int(op) if op.is_division() => usize::from(shapes.of[inst.args[0]].rows().is_none()),
+        op if op.access().is_none() => 0,
+        _ => match shapes.of[inst.args[0]] {
+            Shape::Indexed(indexed) if shapes.of[indexed.index].rows().is_none() => 1 + usize::from(indexed.rows > 1),
+            Shape::Varying => 1 + usize::from(function.insts[inst.args[0]].ty == Type::B64),
+            _ => 0,
+        },
+    };
+    function.placed().map(of_instruction).sum()
+}
