@@ -103,7 +103,12 @@ impl Kernel {
             return Ok(program.clone());
         }
         let lowered = self.lowered()?;
-        let program = with_compiler_stack(|| lowered.prepare(&options)).as_ref().cloned()?;
+        let program = with_compiler_stack(|| lowered.prepare_with(&options, machine.settings.cache.as_ref()))
+            .as_ref()
+            .cloned()?;
+        if machine.settings.perf_map {
+            crate::perf_map::announce(&program);
+        }
         let programs = &mut self.cache.lock().programs;
         programs.truncate(REMEMBERED_PROGRAMS - 1);
         programs.insert(0, (options, program.clone()));

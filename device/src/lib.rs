@@ -16,6 +16,7 @@ mod machine;
 pub mod memory;
 mod native;
 mod operation;
+mod perf_map;
 mod schedule;
 pub mod settings;
 mod stream;

@@ -1,11 +1,13 @@
 //! Every environment variable, read and validated in one place. `docs/settings.md` describes them.
 
-use ptx_jit::Engine;
+use ptx_jit::{Cache, Engine};
+use std::path::PathBuf;
 use std::str::FromStr;
 use tracing_subscriber::filter::Targets;
 
 pub const MAX_DEVICES: usize = 16;
 const MAX_THREADS: usize = 1024;
+const CACHE_BYTES: u64 = 1 << 30;
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_MEMORY: u64 = 1 << 40;
 const ARCHITECTURES: [u32; 17] = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 120, 121];
@@ -24,6 +26,8 @@ pub struct Settings {
     pub engine: Engine,
     pub log: Option<Targets>,
     pub launch_blocking: bool,
+    pub cache: Option<Cache>,
+    pub perf_map: bool,
 }
 
 impl Settings {
@@ -54,6 +58,10 @@ impl Settings {
             log: source
                 .get("SOFTWARP_LOG", "a filter such as debug or api=trace", |text| Targets::from_str(text).ok())?,
             launch_blocking: source.switch("CUDA_LAUNCH_BLOCKING"),
+            cache: source.cache(),
+            perf_map: source
+                .get("SOFTWARP_PERF_MAP", "0 or 1", |text| ["0", "1"].contains(&text).then(|| text == "1"))?
+                .unwrap_or(false),
         })
     }
 }
@@ -66,6 +74,16 @@ impl Source<'_> {
         let text = self.0(name).filter(|text| !text.trim().is_empty());
         text.map(|text| parse(text.trim()).ok_or_else(|| format!("{name} is {text:?}; set it to {expected}")))
             .transpose()
+    }
+
+    fn cache(&self) -> Option<Cache> {
+        let path = |name| self.0(name).filter(|text| !text.is_empty()).map(PathBuf::from);
+        let parent = path("CUDA_CACHE_PATH")
+            .or_else(|| path("XDG_CACHE_HOME"))
+            .or_else(|| Some(path("HOME")?.join(".cache")))?;
+        let max_bytes = self.0("CUDA_CACHE_MAXSIZE").and_then(|text| text.trim().parse().ok()).unwrap_or(CACHE_BYTES);
+        let folder = std::path::absolute(parent.join("softwarp")).ok()?;
+        (!self.switch("CUDA_CACHE_DISABLE")).then_some(Cache { folder, max_bytes })
     }
 
     /// CUDA's own switches are on at 1, and never an error.
@@ -143,6 +161,18 @@ mod tests {
         let variables = [("SOFTWARP_MEMORY", "2G"), ("SOFTWARP_ARCH", "7.5\r"), ("SOFTWARP_DEVICES", "")];
         let settings = read(&variables).unwrap();
         assert_eq!((settings.memory, settings.architecture, settings.devices), (2 << 30, 75, 1));
+    }
+
+    #[test]
+    fn finds_the_cache() {
+        let cache = |variables: &[_]| read(variables).unwrap().cache.map(|cache| (cache.folder, cache.max_bytes));
+        let home = ("HOME", "/home/zoé");
+        assert_eq!(cache(&[home]), Some(("/home/zoé/.cache/softwarp".into(), 1 << 30)));
+        assert_eq!(
+            cache(&[home, ("CUDA_CACHE_PATH", "/c"), ("CUDA_CACHE_MAXSIZE", "99")]),
+            Some(("/c/softwarp".into(), 99))
+        );
+        assert_eq!((cache(&[home, ("CUDA_CACHE_DISABLE", "1")]), cache(&[])), (None, None));
     }
 
     #[test]

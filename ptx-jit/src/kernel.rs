@@ -1,5 +1,6 @@
 //! A lowered kernel, and the programs compiled from it.
 
+use crate::cache::{Cache, Key};
 use crate::error::panic_text;
 use crate::interpreter::Script;
 use crate::jit::{self, Loaded, Target, Variant};
@@ -10,14 +11,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// Where one argument lies in a launch's parameter buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Parameter {
     pub offset: u32,
     pub size: u32,
 }
 
 /// What a launcher must know of a kernel.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct KernelInfo {
     pub name: String,
     pub parameters: Vec<Parameter>,
@@ -47,6 +48,21 @@ pub enum Engine {
     /// As `Jit`, but no wider than AVX2.
     Avx2,
     Interpreter,
+}
+
+impl Engine {
+    fn target(self) -> Option<Target> {
+        Target::detect(self == Self::Avx2).filter(|_| self != Self::Interpreter)
+    }
+
+    /// What it comes to on this CPU.
+    pub fn describe(self) -> &'static str {
+        match self.target() {
+            Some(Target::Avx512) => "JIT for AVX-512",
+            Some(Target::Avx2) => "JIT for AVX2",
+            None => "interpreter",
+        }
+    }
 }
 
 /// What a program is compiled for, besides its kernel.
@@ -85,7 +101,11 @@ impl Kernel {
 
     /// Compiles on first use, and is cheap after that: call it for every launch.
     pub fn prepare(&self, options: &Options) -> Result<Arc<Program>, Error> {
-        let target = Target::detect(options.engine == Engine::Avx2).filter(|_| options.engine != Engine::Interpreter);
+        self.prepare_with(options, None)
+    }
+
+    pub fn prepare_with(&self, options: &Options, cache: Option<&Cache>) -> Result<Arc<Program>, Error> {
+        let target = options.engine.target();
         let variant = |exact| target.map(|target| Variant::new(target, options, exact));
         let mut programs = self.programs.lock();
         let find = |variant| programs.iter().find(|(own, _)| *own == variant).map(|(_, program)| program.clone());
@@ -93,24 +113,38 @@ impl Kernel {
         if let Some(program) = find(variant(true)).or_else(|| find(wanted)) {
             return Ok(program);
         }
-        let program = std::panic::catch_unwind(AssertUnwindSafe(|| self.build(wanted))).unwrap_or_else(|panic| {
-            Err(Error::new(
-                ErrorKind::Internal,
-                format!("cannot compile kernel {}: {}", self.info.name, panic_text(&panic)),
-            ))
-        })?;
+        let program =
+            std::panic::catch_unwind(AssertUnwindSafe(|| self.build(wanted, cache))).unwrap_or_else(|panic| {
+                Err(Error::new(
+                    ErrorKind::Internal,
+                    format!("cannot compile kernel {}: {}", self.info.name, panic_text(&panic)),
+                ))
+            })?;
         let program = Arc::new(program);
         programs.push((wanted, program.clone()));
         Ok(program)
     }
 
-    fn build(&self, variant: Option<Variant>) -> Result<Program, Error> {
+    fn load_or_compile(&self, variant: Variant, cache: Option<&Cache>) -> Result<Loaded, Error> {
+        let entry = cache.map(|cache| (cache, Key::new(&self.code, &self.info, variant)));
+        if let Some(compiled) = entry.and_then(|(cache, key)| cache.load(key)) {
+            tracing::info!(target: "ptx_jit::compile", kernel = self.info.name, block = ?variant.block, "found in the cache");
+            return Loaded::new(compiled, true);
+        }
+        let compiled = jit::compile(&self.code, &self.info, variant)?;
+        if let Some(Err(error)) = entry.map(|(cache, key)| cache.store(key, &compiled)) {
+            tracing::info!(target: "ptx_jit::compile", kernel = self.info.name, %error, "not cached");
+        }
+        Loaded::new(compiled, false)
+    }
+
+    fn build(&self, variant: Option<Variant>, cache: Option<&Cache>) -> Result<Program, Error> {
         let _mode = DefaultFloatMode::enter();
         for function in self.code.functions.values().filter(|_| cfg!(debug_assertions)) {
             ir::verify(function).map_err(|reason| Error::new(ErrorKind::Internal, reason))?;
         }
         let body = match variant {
-            Some(variant) => Body::Compiled(Loaded::new(jit::compile(&self.code, &self.info, variant)?)?),
+            Some(variant) => Body::Compiled(self.load_or_compile(variant, cache)?),
             None => Body::Interpreted(Script::new(self.code.clone())),
         };
         let is_closed = matches!(&body, Body::Compiled(loaded) if loaded.compiled.is_closed);
@@ -144,6 +178,15 @@ impl Program {
     /// Whether a block may wait for another block or the host. Hand out such blocks one at a time, in order.
     pub fn polls(&self) -> bool {
         self.polls
+    }
+
+    pub fn was_cached(&self) -> bool {
+        self.is_compiled() && self.loaded().was_cached
+    }
+
+    /// The addresses of its machine code.
+    pub fn code_range(&self) -> Option<std::ops::Range<usize>> {
+        self.is_compiled().then(|| self.loaded().addresses())
     }
 
     pub(crate) fn is_compiled(&self) -> bool {

@@ -4,6 +4,7 @@
 //! [`Program`], and a [`BlockRunner`] runs blocks of a [`Launch`] of that program.
 
 mod alloc;
+mod cache;
 mod error;
 mod helper;
 mod interpreter;
@@ -17,6 +18,7 @@ mod texture;
 mod warp;
 mod x64;
 
+pub use cache::Cache;
 pub use error::{Error, ErrorKind};
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
 pub use ptx::{Module, Variable, VariableSpace};

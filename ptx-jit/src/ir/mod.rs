@@ -28,7 +28,7 @@ id_type!(FuncId, "f");
 
 pub type Args = SmallVec<[Value; 4]>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Inst {
     pub op: Op,
     pub ty: Type,
@@ -37,7 +37,7 @@ pub struct Inst {
     pub line: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Trap {
     Trap,
     Breakpoint,
@@ -45,7 +45,7 @@ pub enum Trap {
     BadTarget,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub enum Terminator {
     Jump(Block),
     /// `(condition, if true, if false)`.
@@ -93,7 +93,7 @@ impl Terminator {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct BlockData {
     pub insts: Vec<Value>,
     pub terminator: Terminator,
@@ -102,7 +102,7 @@ pub struct BlockData {
 }
 
 /// As a front end builds it, a function has no phis, and only variables carry values from block to block.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Function {
     pub name: String,
     pub insts: Table<Value, Inst>,
@@ -123,7 +123,7 @@ impl Function {
 }
 
 /// A kernel and every function that it may call.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Code {
     pub functions: Table<FuncId, Function>,
 }

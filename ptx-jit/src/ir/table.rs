@@ -33,7 +33,7 @@ macro_rules! id_type {
 }
 pub(crate) use id_type;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Table<K, V> {
     items: Vec<V>,
     key: PhantomData<K>,

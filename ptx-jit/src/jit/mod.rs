@@ -53,13 +53,14 @@ pub struct Compiled {
 /// A compiled kernel in executable memory.
 pub struct Loaded {
     pub compiled: Compiled,
+    pub was_cached: bool,
     code: ExecutableBuffer,
     /// No other has had the same.
     id: u64,
 }
 
 impl Loaded {
-    pub fn new(mut compiled: Compiled) -> Result<Self, Error> {
+    pub fn new(mut compiled: Compiled, was_cached: bool) -> Result<Self, Error> {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let bytes = std::mem::take(&mut compiled.image.bytes);
         let publish = || {
@@ -70,7 +71,11 @@ impl Loaded {
         };
         let code = publish()
             .map_err(|error| Error::new(ErrorKind::Internal, format!("cannot map executable memory: {error}")))?;
-        Ok(Self { compiled, code, id: COUNT.fetch_add(1, Ordering::Relaxed) })
+        Ok(Self { compiled, code, was_cached, id: COUNT.fetch_add(1, Ordering::Relaxed) })
+    }
+
+    pub fn addresses(&self) -> std::ops::Range<usize> {
+        self.address(0)..self.address(self.code.len())
     }
 
     fn address(&self, offset: usize) -> usize {

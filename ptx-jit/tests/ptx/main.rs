@@ -2,6 +2,7 @@
 
 mod approx;
 mod asynchronous;
+mod cache;
 mod forms;
 mod fuzz;
 mod library;
