@@ -144,7 +144,7 @@ impl Kernel {
             ir::verify(function).map_err(|reason| Error::new(ErrorKind::Internal, reason))?;
         }
         let body = match variant {
-            Some(variant) => Body::Compiled(self.load_or_compile(variant, cache)?),
+            Some(variant) => Body::Compiled(self.load_or_compile(variant, cache)?.into()),
             None => Body::Interpreted(Script::new(self.code.clone())),
         };
         let is_closed = matches!(&body, Body::Compiled(loaded) if loaded.compiled.is_closed);
@@ -166,7 +166,7 @@ pub struct Program {
 }
 
 enum Body {
-    Compiled(Loaded),
+    Compiled(Box<Loaded>),
     Interpreted(Script),
 }
 

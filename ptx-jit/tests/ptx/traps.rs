@@ -220,3 +220,20 @@ fn a_bad_target_traps() {
         assert_eq!(Machine::new().run(&[module("", body)], 2, &[]).unwrap_err().kind, FaultKind::Trap(Trap::BadTarget));
     }
 }
+
+#[test]
+fn a_product_is_fused_into_its_only_sum() {
+    // The square of 1 + 2^-12 loses 2^-24 when it is rounded.
+    let [rounded, fused] = [2f32.powi(-11), 2f32.powi(-11) + 2f32.powi(-24)];
+    for (instructions, expected) in [
+        ("mul.f32 %r2, %r1, %r1; sub.f32 %r0, %r2, 1.0;", fused),
+        ("mul.f32 %r2, %r1, %r1; sub.f32 %r0, 1.0, %r2;", -fused),
+        ("mul.f32 %r2, %r1, %r1; add.f32 %r0, -1.0, %r2;", fused),
+        ("mul.rn.f32 %r2, %r1, %r1; sub.f32 %r0, %r2, 1.0;", rounded),
+        ("mul.f32 %r2, %r1, %r1; sub.rn.f32 %r0, %r2, 1.0;", rounded),
+        ("mul.f32 %r2, %r1, %r1; sub.f32 %r0, %r2, 1.0; st.u32 [%data], %r2;", rounded),
+    ] {
+        let body = format!("ld.u32 %r1, [%data]; {instructions} st.u32 [%data], %r0;");
+        assert_eq!(run(&body, 1, &[0x3f80_0800]), [expected.to_bits()], "{instructions}");
+    }
+}

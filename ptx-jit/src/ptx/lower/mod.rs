@@ -13,6 +13,7 @@ mod convert;
 mod float;
 mod fragment;
 mod function;
+mod fuse;
 mod half;
 mod integer;
 mod matrix;

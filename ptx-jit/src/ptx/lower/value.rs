@@ -15,8 +15,8 @@ pub struct Draft {
     builder: RefCell<Builder>,
     /// Blocks in the order in which they were begun.
     order: RefCell<Vec<ir::Block>>,
-    /// Products that may be fused into a sum.
-    loose_products: RefCell<FxHashSet<ir::Value>>,
+    /// Products and sums that may be fused.
+    loose: RefCell<FxHashSet<ir::Value>>,
 }
 
 impl Draft {
@@ -24,13 +24,14 @@ impl Draft {
         Self {
             builder: RefCell::new(Builder::new(name)),
             order: RefCell::new(vec![ir::Function::ENTRY]),
-            loose_products: RefCell::default(),
+            loose: RefCell::default(),
         }
     }
 
     /// Numbers the blocks in the order of the text, which is the order in which divergent lanes run them.
     pub fn finish(&self) -> ir::Function {
         let mut function = std::mem::take(&mut self.builder.borrow_mut().function);
+        super::fuse::fuse_products(&mut function, &self.loose.take());
         let mut ranks = ir::Table::filled(function.blocks.len(), usize::MAX);
         for (rank, &block) in self.order.borrow().iter().enumerate() {
             ranks[block] = rank;
@@ -320,25 +321,11 @@ impl<'a> Val<'a> {
         self.ir.emit(Op::Float(op, mode), self.ty(), &args)
     }
 
-    /// A product, sum or difference that names no rounding. As on a GPU, such a product goes into such a sum unrounded.
+    /// A product, sum or difference that names no rounding.
     pub fn loose(self, op: FloatOp, mode: FloatMode, other: Self) -> Self {
-        let factors = |value: Self| {
-            let inst = self.ir.build(|builder| builder.function.insts[value.id].clone());
-            let is_loose =
-                inst.op == Op::Float(FloatOp::Mul, mode) && self.ir.0.loose_products.borrow().contains(&value.id);
-            is_loose.then(|| [inst.args[0], inst.args[1]].map(|id| self.ir.wrap(id)))
-        };
-        let signed = |value: Self| if op == FloatOp::Sub { value ^ value.sign_bit() } else { value };
-        match (op, factors(self), factors(other)) {
-            (FloatOp::Mul, ..) => {
-                let product = self.fmul(other, mode);
-                self.ir.0.loose_products.borrow_mut().insert(product.id);
-                product
-            }
-            (_, Some([a, b]), _) => a.fma(b, signed(other), mode),
-            (_, _, Some([a, b])) => signed(a).fma(b, self, mode),
-            _ => self.float(op, mode, &[other]),
-        }
+        let value = self.float(op, mode, &[other]);
+        self.ir.0.loose.borrow_mut().insert(value.id);
+        value
     }
 
     pub fn fadd(self, other: impl Arg<'a>, mode: FloatMode) -> Self {
