@@ -12,6 +12,13 @@ pub fn evaluate(op: Op, ty: Type, from: Type, args: [u64; 3]) -> Option<u64> {
     let bits = match op {
         Op::Const(bits) => bits,
         Op::Int(op) => integer(op, ty, a, b),
+        Op::Dot(signed) => {
+            let byte = |side: usize, index: u32| {
+                let byte = (args[side] >> (8 * index)) as u8;
+                if signed[side] { i64::from(byte as i8) } else { byte.into() }
+            };
+            (0..4).map(|index| byte(0, index) * byte(1, index)).sum::<i64>() as u64
+        }
         Op::CountOnes => a.count_ones().into(),
         Op::LeadingZeros => (a as u32).leading_zeros().into(),
         Op::Sext => from.signed(a) as u64,

@@ -54,6 +54,8 @@ pub enum Op {
 
     /// `(a, b)`, of the result's type; only a shift's amount is always `B32`.
     Int(IntOp),
+    /// `(a, b)`: the sum of the products of their four bytes, which are signed where the flag is set.
+    Dot([bool; 2]),
     /// `(a)`, `B32` to `B32`.
     CountOnes,
     /// `(a)`, `B32` to `B32`.

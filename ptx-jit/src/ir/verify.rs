@@ -70,6 +70,7 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
         Op::Int(IntOp::And | IntOp::Or | IntOp::Xor) => ty != Void && types == [ty, ty],
         Op::Int(IntOp::MulHighS | IntOp::MulHighU) => is(B32, &[B32, B32]),
         Op::Int(_) => is_word(ty) && types == [ty, ty],
+        Op::Dot(_) => is(B32, &[B32, B32]),
         Op::CountOnes | Op::LeadingZeros => is(B32, &[B32]),
         Op::Sext | Op::Zext => is(B64, &[B32]),
         Op::Trunc => is(B32, &[B64]),

@@ -188,6 +188,13 @@ pub enum Lop {
     VectorLeadingZeros,
     /// Multiplies the low halves of 64-bit elements, signed or not.
     MulWide(bool),
+    /// Extends the even or the odd bytes to 16 bits.
+    WidenBytes {
+        odd: bool,
+        signed: bool,
+    },
+    /// Multiplies signed 16-bit elements, and adds each pair.
+    DotHalves,
     VectorCompare(Cond, Type),
     Float(FloatOp, FloatMode, Type),
     /// `(a, b, c)`: `a * b + c`, with the product or `c` negated where the flag is set.

@@ -11,7 +11,7 @@ pub use executor::{Executor, Frame, NO_SITE, window_address};
 pub use variant::{Target, Variant};
 
 use crate::alloc::{self, Saved};
-use crate::ir::{self, Annotated, Cfg, Function, Table, Value};
+use crate::ir::{self, Annotated, Cfg, Function, Inst, Table, Value};
 use crate::passes::{calls, combine, expand, locals, loops, reducible, simplify::simplify, ssa, tidy};
 use crate::warp::{flow::Flow, regroup};
 use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, runtime, warp, x64};
@@ -114,7 +114,8 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     }
 
     run_pass(f, "normalizing loops", loops::normalize_loops);
-    run_pass(f, "improving accesses", |f| improve_accesses(f, &variant));
+    run_pass(f, "combining accesses", |f| combine_scattered(f, &variant));
+    run_pass(f, "regrouping lanes", |f| regroup_lanes(f, &variant));
 
     let cfg = Cfg::new(f);
     let flow = warp::gang::plan(f, &cfg, &variant);
@@ -157,17 +158,31 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     })
 }
 
-fn improve_accesses(function: &mut Function, variant: &Variant) {
+fn combine_scattered(function: &mut Function, variant: &Variant) {
+    if !combine::has_neighbours(function) {
+        return;
+    }
     let cfg = Cfg::new(function);
-    let flow = Flow::new(function, &cfg, variant, WARP_SIZE);
-    let regroupings = regroup::find_regroupings(&flow);
-    let steps: Table<Value, _> = function.insts.keys().map(|value| flow.shapes.step(value)).collect();
-    regroup::regroup(function, &regroupings);
-    let is_scattered =
-        |address, size: u8| !matches!(steps.get(address), Some(&Some(step)) if step == 0 || step == size.into());
-    combine::combine_accesses(function, is_scattered);
-    if !regroupings.is_empty() {
+    let shapes = Flow::new(function, &cfg, variant, WARP_SIZE).shapes;
+    let steps: Table<Value, _> = function.insts.keys().map(|value| shapes.step(value)).collect();
+    let is_narrow = |inst: &Inst| inst.op.access().is_some_and(|access| access.count > 1 && access.size < 4);
+    if combine::combine_accesses(function, |address, size| ![Some(0), Some(size.into())].contains(&steps[address]))
+        && function.placed().any(is_narrow)
+    {
+        expand::widen_accesses(function);
+        simplify(function, variant);
         loops::normalize_loops(function);
+    }
+}
+
+fn regroup_lanes(function: &mut Function, variant: &Variant) {
+    let cfg = Cfg::new(function);
+    if cfg.order.iter().any(|&block| cfg.is_header(block)) {
+        let regroupings = regroup::find_regroupings(&Flow::new(function, &cfg, variant, WARP_SIZE));
+        if !regroupings.is_empty() {
+            regroup::regroup(function, &regroupings);
+            loops::normalize_loops(function);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What Rust does for generated code.
 
 use super::Frame;
-use super::site::{Action, Index, Service, SpanAccess, SpanCheck, Window, WindowForm};
+use super::site::{Action, Index, Service, SpanCheck, Window, WindowForm};
 use crate::helper::HelperCall;
 use crate::ir::{Access, Op, Space, Type, eval};
 use crate::runtime::access::{self, Operand};
@@ -162,7 +162,11 @@ fn check_span(
 ) -> Result<u64, LaneFault> {
     let (space, align) = (check.space, check.align);
     let mut pointer = None;
-    for (access, lane, offset, index_offset) in check.touches(operands.lanes) {
+    let touches = check
+        .accesses
+        .iter()
+        .flat_map(|access| access.touches(operands.lanes & check.lanes).map(move |touch| (access, touch)));
+    for (access, (lane, offset, index_offset)) in touches {
         let mut address = operands.base.wrapping_add(offset as u64);
         if let Some(index) = check.index {
             let exact = index.offset(operands.index.wrapping_add(index_offset as u32));
@@ -175,7 +179,7 @@ fn check_span(
         if pointer.is_none() {
             let fresh = span_window(check, memory.region(space, address), own);
             *window = fresh.unwrap_or(*window);
-            let wraps = check.index.is_some_and(|index| index.wraps(operands.index, check.index_range()));
+            let wraps = check.index.is_some_and(|index| index.wraps(operands.index, check.index_range));
             if !wraps && fresh.is_some_and(|fresh| own.wrapping_sub(fresh.start) / u64::from(align) < fresh.count) {
                 return Ok(own);
             }
@@ -193,12 +197,8 @@ fn check_span(
 
 /// The pointers, in step with one that is aligned, for which all lanes lie in `region`.
 fn span_window(check: &SpanCheck, region: Region, pointer: u64) -> Option<Window> {
-    let is_usable = |access: &SpanAccess| access.is_aligned && (region.writable || !access.write);
-    let (first, end) = check.extent();
+    let is_usable = check.is_in_step && (region.writable || !check.accesses.iter().any(|access| access.write));
+    let (first, end) = check.extent;
     let [start, limit] = [region.start, region.end].map(|limit| i128::from(limit) - i128::from(first));
-    check
-        .accesses
-        .iter()
-        .all(is_usable)
-        .then(|| window_between(start, limit, pointer, check.align, (end - first).into()))
+    is_usable.then(|| window_between(start, limit, pointer, check.align, (end - first).into()))
 }

@@ -97,6 +97,12 @@ pub struct SpanCheck {
     pub lanes: u64,
     pub index: Option<Index>,
     pub accesses: Vec<SpanAccess>,
+    /// The least and the most that any lane adds to the index.
+    pub index_range: (i64, i64),
+    /// From the pointer, the first byte that any lane touches, and the one after the last.
+    pub extent: (i64, i64),
+    /// All lanes are aligned if one is.
+    pub is_in_step: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,53 +111,39 @@ pub struct SpanAccess {
     pub displacement: i64,
     /// What the row's first lane adds to the index.
     pub index_offset: i64,
-    /// What each lane adds to that: in steps of the index if there is one, else in bytes.
+    /// What each lane adds to those two.
     pub offsets: Arc<[i32]>,
-    /// The least and the most of those in the row, and whether all keep the alignment.
-    pub range: (i32, i32),
-    pub is_aligned: bool,
+    pub steps: Arc<[i32]>,
     pub bytes: u32,
     pub write: bool,
     pub line: u32,
+}
+
+impl SpanAccess {
+    /// For each of `lanes`: the lane, its offset in bytes, and what it adds to the index.
+    pub fn touches(&self, lanes: u64) -> impl Iterator<Item = (usize, i64, i64)> {
+        let all = crate::lanes_of(lanes as u32).chain(crate::lanes_of((lanes >> 32) as u32).map(|lane| lane + 32));
+        all.map(|lane| {
+            (lane, self.displacement + i64::from(self.offsets[lane]), self.index_offset + i64::from(self.steps[lane]))
+        })
+    }
 }
 
 impl SpanCheck {
     /// How far merged accesses may lie from the first.
     pub const REACH: i64 = 32 << 10;
 
-    pub fn scale(&self) -> i64 {
-        self.index.map_or(1, |index| index.scale)
+    pub fn new(space: Space, align: u32, lanes: u64, index: Option<Index>) -> Self {
+        let empty = (i64::MAX, i64::MIN);
+        Self { space, align, lanes, index, accesses: Vec::new(), index_range: empty, extent: empty, is_in_step: true }
     }
 
-    /// For each access and each of `lanes`: the lane, its offset in bytes, and what it adds to the index.
-    pub fn touches(&self, lanes: u64) -> impl Iterator<Item = (&SpanAccess, usize, i64, i64)> {
-        self.accesses.iter().flat_map(move |access| {
-            (0..access.offsets.len()).filter(move |lane| (lanes & self.lanes) >> lane & 1 != 0).map(move |lane| {
-                let offset = i64::from(access.offsets[lane]);
-                (access, lane, access.displacement + offset * self.scale(), access.index_offset + offset)
-            })
-        })
+    pub fn add(&mut self, access: SpanAccess) {
+        for (_, offset, step) in access.touches(self.lanes) {
+            self.index_range = (self.index_range.0.min(step), self.index_range.1.max(step));
+            self.extent = (self.extent.0.min(offset), self.extent.1.max(offset + i64::from(access.bytes)));
+            self.is_in_step &= (offset - access.displacement) & i64::from(self.align - 1) == 0;
+        }
+        self.accesses.push(access);
     }
-
-    /// The least and the most that any lane adds to the index.
-    pub fn index_range(&self) -> (i64, i64) {
-        bounds(
-            self.accesses.iter().flat_map(|access| {
-                [access.range.0, access.range.1].map(|offset| access.index_offset + i64::from(offset))
-            }),
-        )
-    }
-
-    /// From the pointer, the first byte that any lane touches, and the one after the last.
-    pub fn extent(&self) -> (i64, i64) {
-        bounds(self.accesses.iter().flat_map(|access| {
-            let [a, b] =
-                [access.range.0, access.range.1].map(|offset| access.displacement + i64::from(offset) * self.scale());
-            [a.min(b), a.max(b) + i64::from(access.bytes)]
-        }))
-    }
-}
-
-fn bounds(values: impl Iterator<Item = i64>) -> (i64, i64) {
-    values.fold((i64::MAX, i64::MIN), |(least, most), value| (least.min(value), most.max(value)))
 }

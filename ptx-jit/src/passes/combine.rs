@@ -16,8 +16,8 @@ struct Family {
     members: Vec<(i64, usize)>,
 }
 
-/// Only where `is_scattered` holds for the address and the size of an element.
-pub fn combine_accesses(function: &mut Function, is_scattered: impl Fn(Value, u8) -> bool) {
+/// Only where `is_scattered` holds for the address and the size of an element. Says whether it merged any.
+pub fn combine_accesses(function: &mut Function, is_scattered: impl Fn(Value, u8) -> bool) -> bool {
     let mut replacements = Replacements::default();
     let mut changed = false;
     for block in function.blocks.keys() {
@@ -39,6 +39,14 @@ pub fn combine_accesses(function: &mut Function, is_scattered: impl Fn(Value, u8
         tidy::remove_dead_values(function);
         tidy::compact(function);
     }
+    changed
+}
+
+pub fn has_neighbours(function: &Function) -> bool {
+    function
+        .blocks
+        .keys()
+        .any(|block| families(function, block, |_, _| true).iter().any(|family| family.members.len() > 1))
 }
 
 fn split_address(function: &Function, address: Value) -> (Value, i64) {

@@ -31,7 +31,7 @@ pub fn widen_accesses(function: &mut Function) {
             };
             return Rewritten::Into((0..access.count).map(element).collect());
         }
-        if access.size >= 4 {
+        if access.size >= 4 || !access.bytes().is_multiple_of(4) && access.bytes() != access.align.into() {
             return Rewritten::Same;
         }
         let size = access.bytes().min(4) as u8;

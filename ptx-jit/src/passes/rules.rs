@@ -96,6 +96,13 @@ impl Simplifier<'_> {
         {
             return Some(self.int_imm(And, x, ty.mask() >> amount));
         }
+        let (field, mask) = self.split(a, And).unwrap_or((a, ty.mask()));
+        if op == Shl
+            && let Some((x, inner)) = self.split(field, ShrU)
+            && inner == amount
+        {
+            return Some(self.int_imm(And, x, mask << amount));
+        }
         if let (Shl, Some((x, mask))) = (op, self.split(a, And))
             && (self.facts[x].bits & !mask) << amount & ty.mask() == 0
         {
@@ -137,6 +144,7 @@ impl Simplifier<'_> {
 
     fn integer(&mut self, op: IntOp, ty: Type, a: Value, b: Value) -> Option<Value> {
         let (facts_a, facts_b) = (self.facts[a], self.facts[b]);
+        let fields = self.split(a, And).zip(self.split(b, And));
         let both_nonnegative = facts_a.is_nonnegative(ty) && facts_b.is_nonnegative(ty);
         Some(match op {
             And | Or | MinS | MinU | MaxS | MaxU if a == b => a,
@@ -145,6 +153,13 @@ impl Simplifier<'_> {
             ShrS if facts_a.is_nonnegative(ty) => self.int(ShrU, a, b),
             DivS if both_nonnegative => self.int(DivU, a, b),
             RemS if both_nonnegative => self.int(RemU, a, b),
+            Add if fields.is_some_and(|((x, left), (y, right))| x == y && left & right == 0) => {
+                let ((x, left), (_, right)) = fields?;
+                self.int_imm(And, x, left | right)
+            }
+            Sub if self.split(b, And).is_some_and(|(whole, _)| whole == a) => {
+                self.int_imm(And, a, !self.split(b, And)?.1)
+            }
             Add if ty == B64 => self.rejoined(a, b).or_else(|| self.rejoined(b, a))?,
             Sub => {
                 let (sum, constant) = self.split(a, Add).unwrap_or((a, 0));

@@ -108,6 +108,14 @@ impl Lowering<'_> {
                 let source = if from == B64 { source } else { self.half(source, half) };
                 return self.out.vector(Lop::Convert(conversion, mode, ty, from), &[source]);
             }
+            Op::Dot(signed) => {
+                let [a, b] = [0, 1].map(|side| {
+                    let bytes = self.vector(args[side], slice, 0);
+                    [false, true].map(|odd| self.out.vector(Lop::WidenBytes { odd, signed: signed[side] }, &[bytes]))
+                });
+                let [even, odd] = [0, 1].map(|kind| self.out.vector(Lop::DotHalves, &[a[kind], b[kind]]));
+                return self.out.vector_int(IntOp::Add, B32, even, odd);
+            }
             Op::LeadingZeros => Lop::VectorLeadingZeros,
             Op::Compare(cond) => {
                 let compared = self.ty(args[0]);

@@ -4,6 +4,7 @@
 //! long as none of them ever waits for anything but the whole block.
 
 use super::flow::Flow;
+use super::pattern::Pattern;
 use super::shape::Shape;
 use super::values::halves;
 use crate::WARP_SIZE;
@@ -55,7 +56,9 @@ fn irregularity(flow: &Flow) -> usize {
         Op::Int(op) if op.is_division() => usize::from(shapes.of[inst.args[0]].rows().is_none()),
         op if op.access().is_none() => 0,
         _ => match shapes.of[inst.args[0]] {
-            Shape::Indexed(indexed) if shapes.of[indexed.index].rows().is_none() => 1 + usize::from(indexed.rows > 1),
+            Shape::Indexed(indexed) if shapes.of[indexed.index].rows().is_none() => {
+                1 + usize::from(indexed.rows > 1 || indexed.pattern != Pattern::ZERO)
+            }
             Shape::Varying => 1 + usize::from(function.insts[inst.args[0]].ty == Type::B64),
             _ => 0,
         },

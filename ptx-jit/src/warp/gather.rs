@@ -3,6 +3,7 @@
 
 use super::Lowering;
 use super::builder::Test;
+use super::pattern::Pattern;
 use super::shape::{Indexed, Shape};
 use super::span::{Linear, is_write, space_start};
 use super::values::{Registers, Scalar, halves};
@@ -29,7 +30,9 @@ impl Lowering<'_> {
             return self.memory_service(value, inst, None);
         }
         let address = match self.shapes.of[inst.args[0]] {
-            Shape::Indexed(Indexed { rows: 1, index, signed, scale }) if (1..1 << 16).contains(&scale) => {
+            Shape::Indexed(Indexed { rows: 1, pattern: Pattern::ZERO, index, signed, scale })
+                if (1..1 << 16).contains(&scale) =>
+            {
                 Scattered { base: self.base(inst.args[0], 0, 1), vector: index, index: Some(Index { signed, scale }) }
             }
             _ => Scattered { base: Operand::ZERO.into(), vector: inst.args[0], index: None },
@@ -58,11 +61,12 @@ impl Lowering<'_> {
             } else {
                 (first.into(), Operand::ZERO.into())
             };
-            let offsets = (0..this.out.lanes).map(|lane| lane as i32 * step as i32).collect();
+            let [steps, offsets] =
+                [step, step * scale].map(|step| (0..this.out.lanes as i32).map(|lane| lane * step as i32).collect());
             let span = this.check_span(
                 inst,
                 access,
-                &Linear { rows: [row].into(), index: address.index, offsets, is_valid: false },
+                &Linear { rows: [row].into(), index: address.index, steps, offsets, is_valid: false },
             );
             let slices: Vec<_> =
                 (0..this.out.slices()).map(|slice| this.span_slice(value, inst, &span, slice)).collect();

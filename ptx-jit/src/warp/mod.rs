@@ -63,7 +63,7 @@ struct Lowering<'a> {
     loaded: FxHashMap<(Lop, Operands), Operand>,
     /// The checked addresses of accesses whose later slices are still to come.
     spans: FxHashMap<Value, span::Span>,
-    offsets: FxHashMap<(pattern::Pattern, u8), std::sync::Arc<[i32]>>,
+    offsets: FxHashMap<span::Layout, [std::sync::Arc<[i32]>; 2]>,
     /// Whether anything looks at which lanes have exited before the block ends.
     tracks_exits: bool,
     /// Some gangs may reach a barrier while others still take turns in a loop before it.

@@ -215,7 +215,9 @@ impl Lowering<'_> {
         };
         let operands = At::context(offset_of!(Context, operands));
         let mut index = None;
-        if let Shape::Indexed(indexed @ super::shape::Indexed { rows: 1, .. }) = self.shapes.of[inst.args[0]] {
+        if let Shape::Indexed(indexed @ super::shape::Indexed { rows: 1, pattern: super::pattern::Pattern::ZERO, .. }) =
+            self.shapes.of[inst.args[0]]
+        {
             let base = self.scalar(inst.args[0]);
             self.out.store(operands.plus(offset_of!(ScalarOperands, base) as i64), 8, Operand::ZERO, base);
             self.pass_values(0, &[indexed.index]);

@@ -25,10 +25,11 @@ pub struct Affine {
     pub zeros: u8,
 }
 
-/// A `B64`: the row's base plus `scale` times a `B32` value, extended.
+/// A `B64`: the row's base, plus the lane's offset, plus `scale` times a `B32` value, extended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Indexed {
     pub rows: u8,
+    pub pattern: Pattern,
     pub index: Value,
     pub signed: bool,
     pub scale: i64,
@@ -41,6 +42,18 @@ pub enum Shape {
     Affine(Affine),
     Indexed(Indexed),
     Varying,
+}
+
+impl Indexed {
+    /// What is added to the scaled index.
+    pub fn rest(self) -> Affine {
+        Affine { rows: self.rows, pattern: self.pattern, zeros: 0 }
+    }
+
+    fn with(self, rest: Shape) -> Shape {
+        rest.affine()
+            .map_or(Shape::Varying, |Affine { rows, pattern, .. }| Shape::Indexed(Self { rows, pattern, ..self }))
+    }
 }
 
 impl Shape {
@@ -121,7 +134,7 @@ impl<'a> Shapes<'a> {
     /// What each lane adds to the one before it, if that is the same throughout the first register or row.
     pub fn step(&self, value: Value) -> Option<i64> {
         let (affine, scale) = match self.of[value] {
-            Shape::Indexed(Indexed { index, scale, .. }) => (self.of[index].affine()?, scale),
+            Shape::Indexed(Indexed { index, scale, pattern: Pattern::ZERO, .. }) => (self.of[index].affine()?, scale),
             shape => (shape.affine()?, 1),
         };
         let offsets =
@@ -221,8 +234,8 @@ impl<'a> Shapes<'a> {
                 let met = Shape::Affine(Affine { zeros: a.zeros.min(b.zeros), ..a });
                 if a.pattern == b.pattern && (ty != Type::B1 || met.is_uniform()) { met } else { Shape::Varying }
             }
-            (Shape::Indexed(a), Shape::Indexed(b)) if a == Indexed { rows: a.rows, ..b } => {
-                Shape::Indexed(Indexed { rows: a.rows.max(b.rows), ..a })
+            (Shape::Indexed(a), Shape::Indexed(b)) if a == Indexed { rows: a.rows, pattern: a.pattern, ..b } => {
+                a.with(self.meet(ty, Shape::Affine(a.rest()), Shape::Affine(b.rest())))
             }
             _ => Shape::Varying,
         }
@@ -276,7 +289,13 @@ impl<'a> Shapes<'a> {
                 Some(affine) if self.never_wraps(args[0], affine) => Shape::Affine(affine),
                 _ => match self.by_rows(args[0]) {
                     Some(level) => Shape::Affine(level),
-                    None => Shape::Indexed(Indexed { rows: 1, index: args[0], signed: inst.op == Op::Sext, scale: 1 }),
+                    None => Shape::Indexed(Indexed {
+                        rows: 1,
+                        pattern: Pattern::ZERO,
+                        index: args[0],
+                        signed: inst.op == Op::Sext,
+                        scale: 1,
+                    }),
                 },
             }),
             Op::Trunc => {
@@ -291,7 +310,7 @@ impl<'a> Shapes<'a> {
                 self.whole_gangs_agree(cond, args[0], args[1])
                     || self.whole_gangs_agree(cond.swapped(), args[1], args[0]),
             ),
-            Op::Helper(_) => None,
+            Op::Helper(_) | Op::Dot(_) => None,
             op => uniform_if(op.effect() == Effect::Pure && (0..args.len()).all(is_uniform)),
         }
     }
@@ -335,24 +354,23 @@ impl<'a> Shapes<'a> {
                 Some(Shape::Affine(Affine { pattern, zeros: (x.zeros + factor.trailing_zeros() as u8).min(64), ..x }))
             }
             (Shape::Indexed(x), _, Some(factor)) => {
-                Some(Shape::Indexed(Indexed { scale: x.scale.wrapping_mul(factor), ..x }))
+                let pattern = self.patterns.map(ty, x.pattern, |offset| offset.wrapping_mul(factor));
+                Some(Shape::Indexed(Indexed { pattern, scale: x.scale.wrapping_mul(factor), ..x }))
             }
-            (Shape::Indexed(x), _, _) if matches!(op, Add | Sub) => {
-                Some(Shape::Indexed(Indexed { rows: x.rows.max(self.by_rows(b)?.rows), ..x }))
+            (Shape::Indexed(x), Shape::Affine(y), _) if matches!(op, Add | Sub) => {
+                Some(x.with(self.sum(op, ty, x.rest(), y)))
             }
-            (_, Shape::Indexed(y), _) if matches!(op, Add | Sub) => {
+            (Shape::Affine(x), Shape::Indexed(y), _) if matches!(op, Add | Sub) => {
                 let scale = if op == Sub { y.scale.wrapping_neg() } else { y.scale };
-                Some(Shape::Indexed(Indexed { rows: y.rows.max(self.by_rows(a)?.rows), scale, ..y }))
+                Some(Indexed { scale, ..y }.with(self.sum(op, ty, x, y.rest())))
             }
             (Shape::Affine(x), Shape::Affine(y), _) if x.pattern == Pattern::ZERO && y.pattern == Pattern::ZERO => None,
+            (Shape::Affine(x), Shape::Affine(y), _) if matches!(op, Add | Sub) => Some(self.sum(op, ty, x, y)),
             (Shape::Affine(x), Shape::Affine(y), _) => {
                 let (x, y) = (self.split(ty, x, y.rows), self.split(ty, y, x.rows));
                 let (left, right) = (self.patterns[x.pattern].clone(), self.patterns[y.pattern].clone());
                 let apply = |a: i64, b: i64| eval::integer(op, Type::B64, a as u64, b as u64) as i64;
                 let (pattern, zeros) = match (op, constant) {
-                    (Add | Sub, _) => {
-                        (self.patterns.intern(ty, |lane| apply(left[lane], right[lane])), x.zeros.min(y.zeros))
-                    }
                     // Base and offset have no bit in common, so a bitwise operation treats them apart.
                     (And | Or | Xor | ShrU | ShrS, Some(constant)) => {
                         self.offset_bits(x)?;
@@ -375,6 +393,19 @@ impl<'a> Shapes<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Or a difference.
+    fn sum(&mut self, op: IntOp, ty: Type, x: Affine, y: Affine) -> Shape {
+        let (x, y) = (self.split(ty, x, y.rows), self.split(ty, y, x.rows));
+        let (left, right) = (self.patterns[x.pattern].clone(), self.patterns[y.pattern].clone());
+        let pattern = match y.pattern {
+            Pattern::ZERO => x.pattern,
+            _ => self
+                .patterns
+                .intern(ty, |lane| eval::integer(op, Type::B64, left[lane] as u64, right[lane] as u64) as i64),
+        };
+        Shape::Affine(Affine { rows: x.rows, pattern, zeros: x.zeros.min(y.zeros) })
     }
 
     fn row_by_row(&mut self, op: IntOp, a: Value, b: Value) -> Option<Shape> {

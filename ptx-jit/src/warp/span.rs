@@ -5,7 +5,7 @@ use super::Lowering;
 
 use super::pattern::{Pattern, row_start};
 use super::services::argument_row;
-use super::shape::{Affine, Shape};
+use super::shape::{Affine, Indexed, Shape};
 use super::values::{Rep, Scalar, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
@@ -34,11 +34,22 @@ pub struct CheckKey {
     near: (i64, i64),
 }
 
+/// What the lanes of an address add: bytes, and steps of a scaled index.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Layout {
+    rows: u8,
+    bytes: Pattern,
+    steps: Pattern,
+    scale: i64,
+}
+
 /// An address before its check.
 pub struct Linear {
     /// For each row, the base and the index.
     pub rows: SmallVec<[(Scalar, Scalar); 1]>,
     pub index: Option<Index>,
+    /// What each lane adds to its row's first: to the index, and in all, in bytes.
+    pub steps: Arc<[i32]>,
     pub offsets: Arc<[i32]>,
     /// No lane can be out of range.
     pub is_valid: bool,
@@ -64,16 +75,18 @@ pub fn space_start(space: Space) -> At {
 }
 
 impl Lowering<'_> {
-    fn linear_shape(&self, address: Value) -> Option<(Affine, Option<(Value, Index)>)> {
+    fn layout(&self, address: Value) -> Option<(Layout, Option<(Value, Index)>)> {
         match self.shapes.of[address] {
-            Shape::Affine(affine) => Some((affine, None)),
-            Shape::Indexed(indexed) if self.is_safe_scale(indexed.scale) => match self.shapes.of[indexed.index] {
-                Shape::Affine(affine) => {
-                    let index = Index { signed: indexed.signed, scale: indexed.scale };
-                    Some((Affine { rows: affine.rows.max(indexed.rows), ..affine }, Some((indexed.index, index))))
-                }
-                _ => None,
-            },
+            Shape::Affine(Affine { rows, pattern, .. }) => {
+                Some((Layout { rows, bytes: pattern, steps: Pattern::ZERO, scale: 1 }, None))
+            }
+            Shape::Indexed(Indexed { rows, pattern, index, signed, scale }) if self.is_safe_scale(scale) => {
+                let affine = self.shapes.of[index].affine()?;
+                Some((
+                    Layout { rows: rows.max(affine.rows), bytes: pattern, steps: affine.pattern, scale },
+                    Some((index, Index { signed, scale })),
+                ))
+            }
             _ => None,
         }
     }
@@ -87,13 +100,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn is_span(&self, address: Value, access: Access) -> bool {
-        let Some((affine, index)) = self.linear_shape(address) else { return false };
-        let limit = LARGEST_OFFSET / 2 / index.map_or(1, |(_, index)| index.scale.abs());
-        let is_near = affine.pattern == Pattern::ZERO
-            || self.shapes.patterns[affine.pattern].iter().all(|offset| (-limit..limit).contains(offset));
+        let Some((layout, index)) = self.layout(address) else { return false };
+        let is_near = [(layout.bytes, 1), (layout.steps, layout.scale.abs())].into_iter().all(|(pattern, scale)| {
+            let limit = LARGEST_OFFSET / 4 / scale;
+            pattern == Pattern::ZERO
+                || self.shapes.patterns[pattern].iter().all(|offset| (-limit..limit).contains(offset))
+        });
         // Inactive lanes would often lie beyond shared memory, and fail a check of them all.
-        let is_sparse =
-            access.space == Space::Shared && self.shapes.patterns[affine.pattern][7].abs() > 7 * SPARSE_STEP;
+        let is_sparse = access.space == Space::Shared && self.shapes.patterns[layout.bytes][7].abs() > 7 * SPARSE_STEP;
         let is_near = is_near && (!is_sparse || self.active == Operand::ALL || self.is_valid(address, access, true));
         // Nothing would guard an unchecked index against wrapping.
         is_near && !access.needs_service() && !(access.space == Space::Checked && index.is_some())
@@ -115,22 +129,32 @@ impl Lowering<'_> {
 
     fn linear(&mut self, inst: &Inst, access: Access) -> Linear {
         let address = inst.args[0];
-        let (affine, index) = self.linear_shape(address).expect("the address is a span");
+        let (layout, index) = self.layout(address).expect("the address is a span");
         let row = |row| {
-            let base = self.base(address, row, affine.rows);
-            (base, index.map_or(Operand::ZERO.into(), |(index, _)| self.base(index, row, affine.rows)))
+            let base = self.base(address, row, layout.rows);
+            (base, index.map_or(Operand::ZERO.into(), |(index, _)| self.base(index, row, layout.rows)))
         };
-        let rows = (0..affine.rows.into()).map(row).collect();
-        let pattern = &self.shapes.patterns[affine.pattern];
-        let within_row = |lane: usize| (pattern[lane] - pattern[row_start(lane, pattern.len(), affine.rows)]) as i32;
-        let offsets = self
+        let rows = (0..layout.rows.into()).map(row).collect();
+        let (patterns, lanes) = (&self.shapes.patterns, self.out.lanes);
+        let within_row = |pattern: Pattern, lane: usize| {
+            patterns[pattern][lane] - patterns[pattern][row_start(lane, lanes, layout.rows)]
+        };
+        let offset = |lane| (within_row(layout.bytes, lane) + within_row(layout.steps, lane) * layout.scale) as i32;
+        let [steps, offsets] = self
             .offsets
-            .entry((affine.pattern, affine.rows))
-            .or_insert_with(|| (0..pattern.len()).map(within_row).collect());
+            .entry(layout)
+            .or_insert_with(|| {
+                [
+                    (0..lanes).map(|lane| within_row(layout.steps, lane) as i32).collect(),
+                    (0..lanes).map(offset).collect(),
+                ]
+            })
+            .clone();
         Linear {
             rows,
             index: index.map(|(_, index)| index),
-            offsets: offsets.clone(),
+            steps,
+            offsets,
             is_valid: self.is_valid(address, access, is_write(inst)),
         }
     }
@@ -171,13 +195,8 @@ impl Lowering<'_> {
             };
             let (site, pointer) =
                 self.open_checks.get(&key).copied().filter(|_| self.out.conditional_depth == 0).unwrap_or_else(|| {
-                    let site = self.out.site(Service::Check(SpanCheck {
-                        space: access.space,
-                        align: align.into(),
-                        lanes,
-                        index: linear.index,
-                        accesses: Vec::new(),
-                    }));
+                    let site =
+                        self.out.site(Service::Check(SpanCheck::new(access.space, align.into(), lanes, linear.index)));
                     let pointer = self.out.new_vreg(Class::Scalar);
                     self.out.write(pointer, Lop::Check(site), &[base.variable(), index.variable(), self.active]);
                     (site, pointer)
@@ -188,15 +207,12 @@ impl Lowering<'_> {
             let Service::Check(check) = &mut self.out.code.sites[site].service else {
                 unreachable!("it was made as one")
             };
-            let (offsets, own) = (linear.offsets.clone(), &linear.offsets[row * row_length..][..row_length]);
-            let range = own.iter().fold((0, 0), |(least, most), &offset| (offset.min(least), offset.max(most)));
-            let is_aligned = own.iter().all(|&offset| i64::from(offset) * scale % i64::from(align) == 0);
-            check.accesses.push(SpanAccess {
-                range,
-                is_aligned,
+            let (steps, offsets) = (linear.steps.clone(), linear.offsets.clone());
+            check.add(SpanAccess {
                 bytes: access.bytes(),
                 displacement,
                 index_offset: index.add,
+                steps,
                 offsets,
                 write: is_write(inst),
                 line: inst.line,
@@ -204,7 +220,7 @@ impl Lowering<'_> {
             (at, pointer.into())
         };
         let rows = linear.rows.iter().enumerate().map(row).collect();
-        let offsets: Box<[i64]> = linear.offsets.iter().map(|&offset| i64::from(offset) * scale).collect();
+        let offsets: Box<[i64]> = linear.offsets.iter().map(|&offset| offset.into()).collect();
         let is_padded = self.has_margins(access.space) && offsets.iter().all(|offset| offset.abs() < SpanCheck::REACH);
         Span { access, rows, offsets, is_padded }
     }

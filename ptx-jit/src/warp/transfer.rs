@@ -144,7 +144,7 @@ impl Lowering<'_> {
             for segment in span.segments(part * width, width, lanes) {
                 let vectors = self.load_segment(span, &segment, &skips, (part, whole));
                 let own = self.out.constant_mask(segment.mask_bits(), ty);
-                for (register, vector) in registers[half..].iter_mut().step_by(halves(ty)).zip(vectors) {
+                for (register, vector) in registers.iter_mut().skip(half).step_by(halves(ty)).zip(vectors) {
                     *register = Some(register.map_or(vector, |others| self.out.select(ty, own, vector, others)));
                 }
             }
@@ -195,24 +195,43 @@ impl Lowering<'_> {
     /// Loads the whole vectors that hold a segment's elements, and picks those out.
     fn load_shuffled(&mut self, span: &Span, segment: &Segment, skips: &[i64]) -> Option<Vec<Operand>> {
         let (access, bytes) = (span.access, self.out.target.vector_bytes() as i64);
-        let extent = segment.extent(access);
-        let room = if span.is_padded { i64::MAX } else { extent.end - extent.start - bytes };
-        let gathers = (skips.len() * usize::from(access.size.min(4))).div_ceil(4);
-        if self.window_count(segment, access) > self.window_limit(access) * gathers || room < 0 && access.size < 4 {
+        let (size, extent) = (i64::from(access.size), segment.extent(access));
+        let is_short = !span.is_padded && extent.end - extent.start < bytes;
+        let is_in_step = segment.neighbours.iter().all(|offset| (offset - extent.start) % size.min(4) == 0);
+        if is_short && size < 4 || !span.is_padded && !is_in_step {
             return None;
         }
-        let mask = if room < 0 { Operand::Imm((1 << ((bytes + room) / 4)) - 1) } else { Operand::ALL };
+        // An element needs a vector in which it lies within one word, or starts with one.
+        let holds = |window: i64, place: i64| {
+            (window..=window + bytes - size).contains(&place) && (place - window) % size.min(4) == 0
+        };
+        let mut places: Vec<i64> =
+            segment.offsets.iter().flat_map(|offset| skips.iter().map(move |skip| offset + skip)).collect();
+        places.sort_unstable();
+        let mut windows: Vec<i64> = Vec::new();
+        for place in places {
+            if !windows.iter().rev().take(4).any(|&window| holds(window, place)) {
+                // The last vector ends where the checked bytes do.
+                windows.push(if span.is_padded { place } else { place.min(extent.end - bytes).max(extent.start) });
+            }
+        }
+        if windows.len() > self.window_limit(access) * (skips.len() * usize::from(access.size.min(4))).div_ceil(4) {
+            return None;
+        }
+        let mask = if is_short { Operand::Imm((1 << ((extent.end - extent.start) / 4)) - 1) } else { Operand::ALL };
+        let load = |&window: &i64| {
+            self.load_once(Lop::VectorLoad(Elements { at: segment.at.plus(window), size: 4 }), &[segment.pointer, mask])
+        };
+        let sources: Vec<_> = windows.iter().map(load).collect();
         let (words, width) = (halves(access.element_type()), self.out.target.lanes());
         let (mut all, mut shifts) = (vec![vec![None; width]; skips.len()], vec![vec![0; width]; skips.len()]);
         for (element, offset) in segment.elements.clone().zip(segment.offsets) {
             for (number, skip) in skips.iter().enumerate() {
-                let from_start = offset + skip - extent.start;
-                // The last vector ends where the checked bytes do.
-                let window = (from_start / bytes * bytes).min(room.max(0));
-                let at = segment.at.plus(extent.start + window);
-                let source = self.load_once(Lop::VectorLoad(Elements { at, size: 4 }), &[segment.pointer, mask]);
-                let within = (from_start - window) as usize;
-                (0..words).for_each(|word| all[number][element * words + word] = Some((source, within / 4 + word)));
+                let source =
+                    windows.iter().position(|&window| holds(window, offset + skip)).expect("one was made for it");
+                let within = (offset + skip - windows[source]) as usize;
+                (0..words)
+                    .for_each(|word| all[number][element * words + word] = Some((sources[source], within / 4 + word)));
                 shifts[number][element] = within as u64 % 4 * 8;
             }
         }

@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::builder::Test;
 use super::pattern::Pattern;
-use super::shape::{Indexed, Shape};
+use super::shape::{Affine, Indexed, Shape};
 
 use crate::ir::{IntOp, Type, Value};
 use crate::jit::lir::*;
@@ -78,7 +78,7 @@ impl Lowering<'_> {
         self.out.int(IntOp::Add, ty, scalar.variable(), Operand::Imm(scalar.add))
     }
 
-    /// The value of the first lane of `row`, if the warp had `rows` rows; for an indexed value, the base.
+    /// The value of the first lane of `row`, if the warp had `rows` rows; for an indexed value, less its index.
     pub(super) fn base(&mut self, value: Value, row: usize, rows: u8) -> Scalar {
         let (ty, lane) = (self.ty(value), row * self.out.lanes / usize::from(rows));
         let base = match (self.shapes.fixed[value], &self.reps[value]) {
@@ -88,7 +88,9 @@ impl Lowering<'_> {
             (_, rep) => unreachable!("{value:?} has no base: {rep:?}"),
         };
         match self.shapes.of[value] {
-            Shape::Affine(affine) => base.plus(ty, self.shapes.patterns[affine.pattern][lane]),
+            Shape::Affine(Affine { pattern, .. }) | Shape::Indexed(Indexed { pattern, .. }) => {
+                base.plus(ty, self.shapes.patterns[pattern][lane])
+            }
             _ => base,
         }
     }
@@ -169,9 +171,9 @@ impl Lowering<'_> {
             (_, Shape::Affine(affine)) => self.spread(value, affine.rows, affine.pattern, part),
             (_, Shape::Indexed(indexed)) => {
                 let (offsets, bases) =
-                    (self.scaled_index(indexed, part), self.spread(value, indexed.rows, Pattern::ZERO, part));
-                let no_base =
-                    (0..indexed.rows.into()).all(|row| self.base(value, row, indexed.rows) == Operand::ZERO.into());
+                    (self.scaled_index(indexed, part), self.spread(value, indexed.rows, indexed.pattern, part));
+                let no_base = indexed.pattern == Pattern::ZERO
+                    && (0..indexed.rows.into()).all(|row| self.base(value, row, indexed.rows) == Operand::ZERO.into());
                 if no_base { offsets } else { self.out.vector_int(IntOp::Add, Type::B64, offsets, bases) }
             }
             (rep, shape) => unreachable!("{value:?} is {shape:?}, held as {rep:?}"),

@@ -138,7 +138,7 @@ impl Emitter<'_> {
         let Service::Check(check) = &self.sites[site].service else { unreachable!("it was made as one") };
         let [entry, back] = [(); 2].map(|()| self.out.asm.new_dynamic_label());
         if let Some(index) = check.index {
-            let (least, most) = check.index_range();
+            let (least, most) = check.index_range;
             let source = self.in_register(args[1], false, RAX);
             self.out.plain(false, LEA, RAX, Mem::at(source, least as i32));
             let limit = i64::from(u32::MAX >> u8::from(index.signed)) - (most - least);

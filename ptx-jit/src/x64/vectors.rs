@@ -134,6 +134,18 @@ impl Emitter<'_> {
                 self.shift_by(LEFT, wide, dst, source, i64::from(ty.bits()) - amount);
                 self.out.vector(POR, dst, dst, self.t0);
             }
+            Lop::WidenBytes { odd, signed } => {
+                if !odd {
+                    self.out.vector(SHIFT_W.imm(8), LEFT, dst, reg(args[0]));
+                }
+                self.out.vector(
+                    SHIFT_W.imm(8),
+                    if signed { RIGHT_SIGNED } else { RIGHT },
+                    dst,
+                    if odd { reg(args[0]) } else { dst },
+                );
+            }
+            Lop::DotHalves => self.out.vector(PMADDWD, dst, reg(args[0]), reg(args[1])),
             Lop::VectorLeadingZeros => self.out.vector(PLZCNTD, dst, 0, rm(args[0])),
             Lop::MulWide(signed) => {
                 self.out.vector(if signed { PMULDQ } else { PMULUDQ }.wide(true), dst, reg(args[0]), rm(args[1]))

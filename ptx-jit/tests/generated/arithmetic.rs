@@ -42,6 +42,8 @@ const WIDE: &[&str] = &[
     "<cvt.u64.u32|cvt.s64.s32> $Q, #r;",
     "add.s32 %t0, #r, <$r|2147483630|-20>; <cvt.u64.u32|cvt.s64.s32> $Q, %t0;",
     "cvt.u32.u64 $R, #q;",
+    "dp4a.<u32|s32>.<u32|s32> $R, #r, #r, #r;",
+    "and.b32 %t0, %r1, 0xff00; and.b32 %t1, %r1, <255|511>; shr.u32 %t2, %r1, $n; shl.b32 %t2, %t2, $n; add.s32 %t0, %t0, %t1; sub.s32 %t3, %r1, <%t1|%t2>; xor.b32 $R, %t0, %t3;",
     "mov.b64 $Q, {#r, #r};",
     "mov.b64 {%t0, %t1}, #q; mov.b64 {%t2, %t3}, #q; shl.b32 %t2, %t2, $n; add.s32 %t1, %t1, <%t2|#r>; mov.b64 $Q, {%t0, %t1};",
     "mov.b64 {$R, $R}, #q;",

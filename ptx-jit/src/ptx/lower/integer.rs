@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::value::Val;
-use crate::ir::{Cond, IntOp, Type};
+use crate::ir::{Cond, IntOp, Op, Type};
 use crate::ptx::Result;
 use crate::ptx::types::Ty::{self, *};
 
@@ -126,6 +126,9 @@ pub fn dot_product(cx: &mut Lowerer) -> Result<()> {
     let (a_bits, first_byte) = if cx.opcode == "dp4a" { (8, 0) } else { (16, cx.choice(&[("lo", 0), ("hi", 2)])?) };
     let (a_type, b_type) = (cx.ty(&[U32, S32])?, cx.ty(&[U32, S32])?);
     let [a, b, c] = cx.sources(B32)?;
+    if a_bits == 8 {
+        return cx.result(B32, cx.ir.emit(Op::Dot([a_type == S32, b_type == S32]), a.ty(), &[a, b]) + c);
+    }
     let sum = (0..32 / a_bits).fold(c, |sum, index| {
         sum + a.extract(index * a_bits, a_bits, a_type == S32) * b.extract((first_byte + index) * 8, 8, b_type == S32)
     });
