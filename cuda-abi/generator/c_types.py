@@ -41,6 +41,9 @@ class Headers:
         self.wanted_constants = re.compile(constants)
         self.record_names: dict[int, str] = {}
         self.records: list[str] = []
+        self.layouts: list[str] = []
+        # How C spells the type of the field that is being read, in case that has no tag.
+        self.field_spelling = ""
 
     def signature(self, function: Any) -> Signature:
         function = function.get_canonical()
@@ -74,7 +77,9 @@ class Headers:
         tag = declaration.spelling
         name = re.sub(r"_(st|union|struct)$", "", tag) if re.fullmatch(r"\w+", tag) else context
         self.record_names[declaration.hash] = name
-        fields = []
+        is_union, is_tagged = declaration.kind == Kind.UNION_DECL, name != context
+        spelling = ctype.spelling.removeprefix("const ") if is_tagged else self.field_spelling
+        fields, c_names = [], []
         for field in ctype.get_fields():
             field_name, field_type = field.spelling, field.type
             if not re.fullmatch(r"\w+", field_name):
@@ -83,10 +88,15 @@ class Headers:
                 fills = first.type.get_size() == field_type.get_size() and "reserved" not in first.spelling
                 fills &= first.type.get_canonical().kind != TypeKind.CONSTANTARRAY
                 field_name, field_type = (first.spelling, first.type) if fills else ("variant", field_type)
+            c_names.append("-" if field_name == "variant" else field_name)
+            is_named = spelling and field_name != "variant"
+            self.field_spelling = f"__typeof__((({spelling} *)0)->{field_name})" if is_named else ""
             spelled = self.spell(field_type, f"{name}_{field_name}")
             fields.append(f"{KEYWORDS.get(field_name, field_name)}: {spelled}")
-        macro = "c_union" if declaration.kind == Kind.UNION_DECL else "c_struct"
+        macro = "c_union" if is_union else "c_struct"
         self.records.append(f"{macro}!({name}, {ctype.get_size()}, {ctype.get_align()}, {', '.join(fields)});")
+        if spelling:
+            self.layouts.append(f'    ("{spelling}", size_of::<{name}>(), "{" ".join(c_names)}", {name}::OFFSETS),')
         return name
 
     def enumerators(self, tag: str) -> list[tuple[str, int]]:
@@ -116,6 +126,9 @@ class Headers:
             "use crate::Ptr;",
             *self.records,
             *constants,
+            "pub const LAYOUTS: &[crate::Layout] = &[",
+            *self.layouts,
+            "];",
             "pub const STATUS_NAMES: &[(u32, &std::ffi::CStr)] = &[",
             *names,
             "];",

@@ -3,6 +3,7 @@
 //! Hosts are 64-bit, so handles, `void *`, `size_t` and device pointers are all `u64`. C enums are `u32`: a value from
 //! a newer toolkit is then an error code and not undefined behaviour. Other pointers are [`Ptr`].
 
+mod coverage;
 mod export;
 pub mod native;
 mod pointer;
@@ -10,9 +11,13 @@ mod pointer;
 mod record;
 mod status;
 
+pub use coverage::check_coverage_page;
 pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};
 pub use pointer::{NullPointer, Ptr, resized};
 pub use status::status_texts;
+
+/// For tests: a record's type in C, our size, its fields' names in C (`-` for one without), and our offsets.
+pub type Layout = (&'static str, usize, &'static str, &'static [usize]);
 
 macro_rules! generated {
     ($($name:ident = $path:literal),*) => {$(

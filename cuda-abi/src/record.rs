@@ -1,7 +1,11 @@
 //! What the generated structs and unions expand to. Each is checked against the size that the C compiler gave it.
 
 macro_rules! plain_data {
-    ($name:ident, $size:literal) => {
+    ($name:ident, $size:literal, $($field:ident)*) => {
+        impl $name {
+            pub const OFFSETS: &[usize] = &[$(std::mem::offset_of!($name, $field)),*];
+        }
+
         const _: () = assert!(size_of::<$name>() == $size);
 
         impl Default for $name {
@@ -20,7 +24,7 @@ macro_rules! c_struct {
         pub struct $name {
             $(pub $field: $type),*
         }
-        plain_data!($name, $size);
+        plain_data!($name, $size, $($field)*);
     };
 }
 
@@ -31,7 +35,7 @@ macro_rules! c_union {
         pub union $name {
             $(pub $field: $type),*
         }
-        plain_data!($name, $size);
+        plain_data!($name, $size, $($field)*);
 
         impl $name {$(
             pub fn $field(&self) -> $type {

@@ -82,6 +82,7 @@ pub fn stream(handle: u64) -> Result<Stream> {
         }
         _ => STREAMS
             .with(handle, |stream| Stream::clone(stream))
+            .map_err(|_| crate::api::unknown_stream(handle))
             .and_then(|stream| stream.context.check().map(|()| stream)),
     }
 }

@@ -27,3 +27,12 @@ pub extern "C" fn softwarpGetThreadCount(count: Ptr<u32>) -> u32 {
         count.write(machine().settings.threads as u32)
     })
 }
+
+/// The bytes allocated on the device with this index, which counts hidden devices too. It fails before `cuInit`.
+#[unsafe(no_mangle)]
+pub extern "C" fn softwarpGetMemoryInUse(index: u64, bytes: Ptr<u64>) -> u32 {
+    cuda_abi::guard::<Library, Result>("softwarpGetMemoryInUse", false, || {
+        let device = machine().devices.iter().find(|device| device.index as u64 == index);
+        bytes.write(device.map_or(0, |device| machine().settings.memory - machine().memory.free_bytes(device.ordinal)))
+    })
+}

@@ -18,6 +18,11 @@ mod exports {
     use cuda_abi::{Ptr, driver::*};
 
     include!("generated/exports.rs");
+
+    #[test]
+    fn coverage_page_is_current() {
+        cuda_abi::check_coverage_page("Driver", EXPORTS);
+    }
 }
 
 /// What nearly every module needs.
@@ -30,6 +35,3 @@ mod prelude {
     pub use std::sync::Arc;
     pub use std::sync::atomic::Ordering::Relaxed;
 }
-
-/// The newest CUDA version whose interface the export list covers.
-const DRIVER_VERSION: i32 = 13050;

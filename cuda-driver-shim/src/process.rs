@@ -29,6 +29,13 @@ impl cuda_abi::Api for Library {
         let admitted = READY.load(Ordering::Acquire) || BEFORE_INIT.contains(&function);
         Ok(Error::NotInitialized.unless(admitted)?)
     }
+
+    fn failed(function: &'static str, status: u32) {
+        // Private entry points fail as a matter of course.
+        if status != CUDA_ERROR_NOT_READY && READY.load(Relaxed) && function.starts_with("cu") {
+            crate::api::log_failure(function, status);
+        }
+    }
 }
 
 /// A forked child has none of our threads, and its locks may be held. As with a GPU, it cannot use the device.

@@ -16,6 +16,11 @@ use cudart_shim::Library;
 
 include!(concat!("../src/generated/exports", env!("MAJOR"), ".rs"));
 
+#[test]
+fn coverage_page_is_current() {
+    cuda_abi::check_coverage_page(concat!("Runtime ", env!("MAJOR")), EXPORTS);
+}
+
 mod api {
     use crate::abi::*;
     use cuda_abi::Ptr;

@@ -21,6 +21,18 @@ pub enum Limit {
     PersistingL2Size,
 }
 
+impl Limit {
+    /// As CUDA numbers them.
+    pub fn numbered(number: u32) -> Result<Self> {
+        use Limit::*;
+        let all =
+            [StackSize, PrintfBufferSize, HeapSize, SyncDepth, PendingLaunches, L2FetchGranularity, PersistingL2Size];
+        let unknown =
+            if number < cuda_abi::driver::CU_LIMIT_MAX { Error::UnsupportedLimit } else { Error::InvalidValue };
+        all.get(number as usize).copied().ok_or(unknown)
+    }
+}
+
 const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
 
 pub struct Context {

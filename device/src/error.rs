@@ -54,6 +54,10 @@ pub enum Error {
     CaptureWrongThread = 908,
     GraphUpdateFailure = 910,
     InvalidClusterSize = 912,
+    InvalidResourceType = 914,
+    InvalidResourceConfiguration = 915,
+    StreamDetached = 917,
+    RecaptureFailure = 918,
     Unknown = 999,
 }
 

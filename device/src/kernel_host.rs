@@ -5,6 +5,7 @@ use crate::{Error, Id, Machine, Result};
 use parking_lot::Mutex;
 use ptx_jit::Region;
 use rustc_hash::FxHashMap;
+use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// A GPU would overwrite older output past its buffer's size. This much is written out early instead.
@@ -34,13 +35,15 @@ pub struct KernelHost {
     output: Mutex<Vec<u8>>,
     /// Its size, and the heap from the first `malloc` on.
     heap: Mutex<(u64, Option<Heap>)>,
+    /// Strings that kernels have been given.
+    texts: Mutex<FxHashMap<CString, Buffer>>,
 }
 
 impl KernelHost {
     pub fn new(machine: &'static Machine, device: usize, context: Id) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let serial = SERIAL.fetch_add(1, Relaxed) % (1 << CONTEXT_BITS);
-        let (peers, has_output, output) = Default::default();
+        let (peers, has_output, output, texts) = Default::default();
         Self {
             machine,
             device,
@@ -49,12 +52,14 @@ impl KernelHost {
             peers,
             has_output,
             output,
+            texts,
             heap: Mutex::new((DEFAULT_HEAP_BYTES, None)),
         }
     }
 
     pub fn reset(&self) {
         *self.heap.lock() = (DEFAULT_HEAP_BYTES, None);
+        self.texts.lock().clear();
         self.peers.store(0, Relaxed);
         self.machine.memory.regions.invalidate();
     }
@@ -87,6 +92,15 @@ impl KernelHost {
             }
             output.clear();
         }
+    }
+
+    /// The address of a copy that stays until a reset, or 0.
+    pub fn constant_text(&self, text: CString, upload: impl FnOnce(&[u8]) -> Result<Buffer>) -> u64 {
+        let mut texts = self.texts.lock();
+        let known = texts.get(&text).map(|buffer| buffer.address);
+        known
+            .or_else(|| upload(text.as_bytes_with_nul()).ok().map(|new| texts.entry(text).or_insert(new).address))
+            .unwrap_or(0)
     }
 
     fn new_heap(&self, size: u64) -> Option<Heap> {

@@ -1,6 +1,7 @@
 //! One checked and compiled launch of a function.
 
 use crate::memory::Buffer;
+use crate::schedule::{Place, Task, Work};
 use crate::{Error, Function, Limit, Result, limits, report};
 use ptx_jit::ir::Trap;
 use ptx_jit::{Fault, FaultKind, Launch};
@@ -27,8 +28,8 @@ pub struct KernelLaunch {
     pub(crate) launch: Launch,
     /// How many of its blocks may have started and not finished.
     pub(crate) resident_blocks: u32,
-    grid_workspace: Option<Buffer>,
     memory_layout: (u64, bool),
+    grid_workspace: Option<Arc<Buffer>>,
     argument_addresses: OnceLock<Vec<u64>>,
 }
 
@@ -48,7 +49,8 @@ impl KernelLaunch {
         let resident_blocks = occupancy * machine.multiprocessors;
         Error::CooperativeLaunchTooLarge.unless(!cooperative || volume(grid) <= resident_blocks.into())?;
 
-        let grid_workspace = cooperative.then(|| context.upload(bytemuck::bytes_of(&GRID_WORKSPACE))).transpose()?;
+        let grid_workspace =
+            cooperative.then(|| context.upload(bytemuck::bytes_of(&GRID_WORKSPACE)).map(Arc::new)).transpose()?;
         let workspace = grid_workspace.as_ref().map_or(0, |buffer| buffer.address);
         let memory_layout = (machine.memory.largest(), machine.memory.has_margins());
         let launch = Launch {
@@ -59,7 +61,7 @@ impl KernelLaunch {
             stack_limit: context.limit(Limit::StackSize) as u32,
             parameters,
             symbols: function.module.symbols.clone(),
-            environment: [0, (workspace >> 32) as u32, workspace as u32, 0],
+            environment: [0, (workspace >> 32) as u32, workspace as u32, machine.multiprocessors],
             host: context.host.clone(),
         };
         Ok(Arc::new(Self {
@@ -78,6 +80,25 @@ impl KernelLaunch {
         let outdated = self.memory_layout != (memory.largest(), memory.has_margins());
         let again = || Self::new(self.function.clone(), self.shape(), self.parameters().to_vec()).ok();
         outdated.then(again).flatten().unwrap_or_else(|| self.clone())
+    }
+
+    pub(crate) fn spawn(self: Arc<Self>, place: Place, after: &[Arc<Task>]) -> Arc<Task> {
+        if self.launch.program.info().calls_runtime {
+            return crate::nested::spawn(&self, place, after);
+        }
+        self.function.module.context.clone().spawn(Work::Kernel(self), place, after)
+    }
+
+    pub(crate) fn with_host(&self, host: Arc<dyn ptx_jit::Host>) -> Arc<Self> {
+        let Launch { program, parameters, symbols, .. } = &self.launch;
+        let (program, parameters, symbols) = (program.clone(), parameters.clone(), symbols.clone());
+        Arc::new(Self {
+            function: self.function.clone(),
+            launch: Launch { program, parameters, symbols, host, ..self.launch },
+            grid_workspace: self.grid_workspace.clone(),
+            argument_addresses: OnceLock::new(),
+            ..*self
+        })
     }
 
     pub fn shape(&self) -> LaunchShape {

@@ -3,7 +3,9 @@
 //! There is one [`Machine`] per process, with one or more [`Device`]s. A [`Context`] owns memory, modules and
 //! [`Stream`]s. An [`Operation`] put on a stream becomes a task, which workers run once its predecessors are done.
 
+pub mod attributes;
 mod context;
+mod decompress;
 mod error;
 mod event;
 pub mod graph;
@@ -15,6 +17,7 @@ pub mod limits;
 mod machine;
 pub mod memory;
 mod native;
+mod nested;
 mod operation;
 mod perf_map;
 mod schedule;
@@ -23,6 +26,7 @@ mod stream;
 mod transfer;
 
 pub use context::{Context, Limit};
+pub use decompress::Decompression;
 pub use error::{Error, Failure, Result, report};
 pub use event::{Event, EventKind};
 pub use kernel::{Function, Kernel, KernelSettings};

@@ -1,7 +1,7 @@
 //! What a stream or a graph can be asked to do.
 
-use crate::schedule::{Place, Task, Work};
-use crate::{Context, Copy, Error, Event, Fill, KernelLaunch, NativeWork, Result};
+use crate::schedule::{Pieces, Place, Task, Work};
+use crate::{Context, Copy, Error, Event, Fill, KernelLaunch, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -13,9 +13,10 @@ pub enum Operation {
     Kernel(Arc<KernelLaunch>),
     Copy(Arc<Copy>),
     Fill(Arc<Fill>),
-    Native(Arc<NativeWork>),
+    Native(Arc<dyn Pieces>),
     Host(HostFunction),
-    Values(Arc<[ValueOperation]>),
+    /// With the program's description of them, for it to read back.
+    Values(Arc<[ValueOperation]>, Arc<[[u64; 6]]>),
     Record(Arc<Event>),
     Wait(Arc<Event>),
 }
@@ -92,12 +93,30 @@ pub(crate) fn poll(context: &Context, done: impl Fn() -> bool) {
 }
 
 impl Operation {
+    /// Whether the two are known to do the same.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Empty, Self::Empty) => true,
+            (Self::Kernel(a), Self::Kernel(b)) => {
+                (a.function.id, a.shape(), a.parameters()) == (b.function.id, b.shape(), b.parameters())
+            }
+            (Self::Copy(a), Self::Copy(b)) => a.description() == b.description(),
+            (Self::Fill(a), Self::Fill(b)) => a.description() == b.description(),
+            (&Self::Host(HostFunction::Plain(a, first)), &Self::Host(HostFunction::Plain(b, second))) => {
+                std::ptr::fn_addr_eq(a, b) && first == second
+            }
+            (Self::Values(_, a), Self::Values(_, b)) => a == b,
+            (Self::Record(a), Self::Record(b)) | (Self::Wait(a), Self::Wait(b)) => a.id == b.id,
+            _ => false,
+        }
+    }
+
     pub(crate) fn spawn(self, context: &Arc<Context>, place: Place, after: &[Arc<Task>]) -> Arc<Task> {
         let work = match self {
             Self::Empty => Work::Marker,
             Self::Wait(event) => return context.spawn(Work::Marker, place, &[after, event.task().as_slice()].concat()),
             Self::Record(event) => return event.record(context, place, after),
-            Self::Kernel(launch) => Work::Kernel(launch),
+            Self::Kernel(launch) => return launch.spawn(place, after),
             Self::Copy(copy) => Work::Pieces(copy),
             Self::Fill(fill) => Work::Pieces(fill),
             Self::Native(work) => Work::Pieces(work),
@@ -111,7 +130,7 @@ impl Operation {
                     }
                 }))
             }
-            Self::Values(values) => {
+            Self::Values(values, _) => {
                 let context = context.clone();
                 Work::Blocking(Box::new(move || values.iter().for_each(|value| poll(&context, || value.attempt()))))
             }

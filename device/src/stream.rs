@@ -65,7 +65,7 @@ impl Stream {
 
     pub fn enqueue(&self, operation: Operation) -> Result {
         let blocks = matches!(operation, Operation::Kernel(_)) && self.context.machine.settings.launch_blocking;
-        if self.capture(|| Ok(Action::Run(operation.clone())))? {
+        if self.capture(|_| Ok(Action::Run(operation.clone())))? {
             return Ok(());
         }
         self.append(|place, predecessors| operation.spawn(&self.context, place, predecessors));

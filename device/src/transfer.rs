@@ -12,7 +12,7 @@ const PIECE_BYTES: u64 = 256 << 10;
 const MAX_STAGED_BYTES: u64 = 1 << 20;
 
 /// One side of a copy, as the program described it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Endpoint {
     pub base: u64,
     /// Bytes, rows and layers from `base`.

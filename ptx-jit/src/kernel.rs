@@ -30,6 +30,8 @@ pub struct KernelInfo {
     pub local_bytes: u32,
     /// Recursion or `alloca` makes the stack's size unknown.
     pub unbounded_stack: bool,
+    /// It uses dynamic parallelism.
+    pub calls_runtime: bool,
     /// `.maxntid`, multiplied out.
     pub max_threads: Option<u32>,
     /// `.reqntid`.

@@ -20,6 +20,7 @@ mod x64;
 
 pub use cache::Cache;
 pub use error::{Error, ErrorKind};
+pub use helper::RuntimeCall;
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
 pub use ptx::{Module, Variable, VariableSpace};
 pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region};

@@ -8,4 +8,4 @@ mod scripts;
 
 pub use nvcc::{Nvcc, Toolkit};
 pub use run::{Engine, Outcome, Run};
-pub use scripts::{dist, repository, toolchain_part};
+pub use scripts::{dist, repository, succeed, toolchain_part};

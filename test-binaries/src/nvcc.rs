@@ -18,7 +18,7 @@ pub enum Toolkit {
 
 impl Toolkit {
     /// The folder that holds `bin/nvcc`, and the one that holds the runtime.
-    fn folders(self) -> (PathBuf, PathBuf) {
+    pub fn folders(self) -> (PathBuf, PathBuf) {
         let wheel = |part| toolchain_part(part).join("nvidia/cu13");
         let with = |root: PathBuf, libraries| (root.clone(), root.join(libraries));
         match self {

@@ -18,7 +18,7 @@ pub(crate) fn toolchain() -> PathBuf {
     folder("SOFTWARP_TOOLCHAIN", ".toolchain")
 }
 
-pub(crate) fn succeed(command: &mut Command) {
+pub fn succeed(command: &mut Command) {
     let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");

@@ -159,3 +159,21 @@ pub fn cuMemcpy3DBatchAsync(count: u64, copies: Ptr<CUDA_MEMCPY3D_BATCH_OP>, fla
 pub fn cuMemcpy3DWithAttributesAsync(copy: Ptr<CUDA_MEMCPY3D_BATCH_OP>, flags: u64, stream: u64) -> Result {
     cuMemcpy3DBatchAsync(1, copy, flags, stream)
 }
+
+pub fn cuMemBatchDecompressAsync(
+    blocks: Ptr<CUmemDecompressParams>,
+    count: u64,
+    flags: u32,
+    failed: Ptr<u64>,
+    stream: u64,
+) -> Result {
+    failed.write_if_wanted(u64::MAX);
+    let stream = ensure(flags == 0).and(current::stream(stream))?;
+    let mut batch = device::Decompression::new(stream.context.clone());
+    for (index, block) in (0..).zip(blocks.slice(count)?) {
+        ensure(block.algo == CU_MEM_DECOMPRESS_ALGORITHM_LZ4)
+            .and_then(|()| batch.add(block.src, block.srcNumBytes, block.dst, block.dstActBytes.address()))
+            .inspect_err(|_| failed.write_if_wanted(index))?;
+    }
+    stream.enqueue(device::Operation::Native(Arc::new(batch)))
+}

@@ -1,10 +1,10 @@
 //! Arrays and mipmapped arrays, which are plain pitched memory here.
 
-use super::{
+use crate::prelude::*;
+use device::attributes::{
     MAX_TEXTURE_1D, MAX_TEXTURE_2D, MAX_TEXTURE_3D, MAX_TEXTURE_LAYERED, MAX_TEXTURE_LAYERS, MAX_TEXTURE_LINEAR,
 };
-use crate::prelude::*;
-use device::memory::Buffer;
+use device::memory::{Buffer, GRANULE};
 use device::{ChannelFormat, Context, Endpoint, Id, TextureLevel, new_id};
 
 pub static ARRAYS: Handles<Array> = Handles::new(Error::InvalidHandle);
@@ -59,15 +59,33 @@ pub struct Array {
     pub shape: CUDA_ARRAY3D_DESCRIPTOR,
     pub texel: Texel,
     pub level: TextureLevel,
-    is_mipmap_level: bool,
-    _memory: Buffer,
+    /// It is a level or a plane of another.
+    is_part: bool,
+    planes: Vec<Id>,
+    pub storage: Arc<Storage>,
+}
+
+pub enum Storage {
+    Own(#[expect(dead_code, reason = "dropping frees it")] Buffer),
+    /// Addresses into which the program maps memory.
+    Deferred(std::ops::Range<u64>),
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Self::Deferred(range) = self {
+            // It may have no mapping.
+            let _ = machine().memory.unmap(range.start, range.end - range.start);
+            let _ = machine().memory.free_reservation(range.start, range.end - range.start);
+        }
+    }
 }
 
 impl Array {
-    fn new(shape: CUDA_ARRAY3D_DESCRIPTOR, is_mipmap_level: bool) -> Result<Arc<Self>> {
+    fn new(shape: CUDA_ARRAY3D_DESCRIPTOR, is_part: bool) -> Result<Self> {
         let (context, texel) = (context()?, Texel::new(shape.Format, shape.NumChannels)?);
-        if shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 {
-            return Err(Error::NotSupported.because("sparse arrays and deferred mapping are not supported"));
+        if shape.Flags & CUDA_ARRAY3D_SPARSE != 0 {
+            return Err(Error::NotSupported.because("sparse arrays are not supported"));
         }
         let [layered, cubemap] = [CUDA_ARRAY3D_LAYERED, CUDA_ARRAY3D_CUBEMAP].map(|flag| shape.Flags & flag != 0);
         let most = match (shape.Height, shape.Depth) {
@@ -84,9 +102,39 @@ impl Array {
         )?;
         let [width, height, depth] = size.map(|size| size.max(1) as u32);
         let pitch = width * texel.bytes() as u32;
-        let memory = context.buffer(u64::from(pitch) * u64::from(height) * u64::from(depth), 1)?;
-        let level = TextureLevel { address: memory.address, pitch, width, height, depth };
-        Ok(Arc::new(Self { id: new_id(), context, shape, texel, level, is_mipmap_level, _memory: memory }))
+        let bytes = u64::from(pitch) * u64::from(height) * u64::from(depth);
+        let (address, storage) = if shape.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
+            context.buffer(bytes, 1).map(|buffer| (buffer.address, Storage::Own(buffer)))?
+        } else {
+            let bytes = bytes.next_multiple_of(GRANULE);
+            machine().memory.reserve(bytes, 0, 0).map(|start| (start, Storage::Deferred(start..start + bytes)))?
+        };
+        let level = TextureLevel { address, pitch, width, height, depth };
+        Ok(Self { id: new_id(), context, shape, texel, level, is_part, planes: Vec::new(), storage: storage.into() })
+    }
+
+    /// Rows of brightness, then half as many of colour pairs. Each plane is registered as an array of its own.
+    fn nv12(shape: CUDA_ARRAY3D_DESCRIPTOR) -> Result<Self> {
+        ensure(shape.Height > 0 && (shape.Width | shape.Height).is_multiple_of(2) && shape.Depth == 0)?;
+        let bytes = CUDA_ARRAY3D_DESCRIPTOR { Format: CU_AD_FORMAT_UNSIGNED_INT8, NumChannels: 1, ..shape };
+        let whole =
+            Self::new(CUDA_ARRAY3D_DESCRIPTOR { Height: (shape.Height / 2).saturating_mul(3), ..bytes }, false)?;
+        let planes = [1, 2].map(|channels: u32| {
+            let [Width, Height] = [shape.Width, shape.Height].map(|size| size / u64::from(channels));
+            let address = whole.level.address + u64::from(channels - 1) * shape.Width * shape.Height;
+            let plane = Self {
+                id: new_id(),
+                context: whole.context.clone(),
+                shape: CUDA_ARRAY3D_DESCRIPTOR { Width, Height, NumChannels: channels, ..bytes },
+                texel: Texel { channels, ..whole.texel },
+                level: TextureLevel { address, width: Width as u32, height: Height as u32, ..whole.level },
+                is_part: true,
+                planes: Vec::new(),
+                storage: whole.storage.clone(),
+            };
+            ARRAYS.insert(plane.id, plane)
+        });
+        Ok(Self { shape, planes: planes.into(), ..whole })
     }
 }
 
@@ -111,7 +159,13 @@ pub fn array_endpoint(handle: u64, offset: [u64; 3], extent: [u64; 3]) -> Result
 }
 
 pub fn cuArray3DCreate(handle: Ptr<u64>, shape: Ptr<CUDA_ARRAY3D_DESCRIPTOR>) -> Result {
-    handle.write_with(|| Array::new(shape.read()?, false).map(|array| ARRAYS.insert(array.id, array)))
+    let shape = shape.read()?;
+    let create = || if shape.Format == CU_AD_FORMAT_NV12 { Array::nv12(shape) } else { Array::new(shape, false) };
+    handle.write_with(|| create().map(|array| ARRAYS.insert(array.id, array)))
+}
+
+pub fn cuArrayGetPlane(plane: Ptr<u64>, handle: u64, index: u32) -> Result {
+    plane.write(*ARRAYS.get(handle)?.planes.get(index as usize).ok_or(Error::InvalidValue)?)
 }
 
 pub fn cuArrayCreate(handle: Ptr<u64>, shape: Ptr<CUDA_ARRAY_DESCRIPTOR>) -> Result {
@@ -132,8 +186,10 @@ pub fn cuArrayGetDescriptor(shape: Ptr<CUDA_ARRAY_DESCRIPTOR>, handle: u64) -> R
 }
 
 pub fn cuArrayDestroy(handle: u64) -> Result {
-    ensure(!ARRAYS.get(handle)?.is_mipmap_level)?;
-    ARRAYS.remove(handle).map(|array| array.context.drain())
+    ensure(!ARRAYS.get(handle)?.is_part)?;
+    let array = ARRAYS.remove(handle)?;
+    array.context.drain();
+    array.planes.iter().try_for_each(|&plane| ARRAYS.remove(plane).map(drop))
 }
 
 pub fn cuMipmappedArrayCreate(handle: Ptr<u64>, shape: Ptr<CUDA_ARRAY3D_DESCRIPTOR>, count: u32) -> Result {
@@ -147,6 +203,7 @@ pub fn cuMipmappedArrayCreate(handle: Ptr<u64>, shape: Ptr<CUDA_ARRAY3D_DESCRIPT
             CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth: if layers { first.Depth } else { Depth }, ..first },
             true,
         )
+        .map(Arc::new)
     };
     handle.write_with(|| {
         let levels = (0..count.clamp(1, longest.ilog2() + 1)).map(level).collect::<Result<Vec<_>>>()?;

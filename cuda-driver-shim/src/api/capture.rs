@@ -2,7 +2,7 @@
 
 use super::own;
 use crate::prelude::*;
-use device::graph::{CaptureMode, Graph, exchange_capture_mode};
+use device::graph::{Action, CaptureMode, Graph, exchange_capture_mode};
 
 /// The new graphs of captures in progress, which become the program's at the end.
 static NEW_GRAPHS: Mutex<Vec<std::sync::Weak<Graph>>> = Mutex::new(Vec::new());
@@ -18,7 +18,7 @@ fn capture_mode(mode: u32) -> Result<CaptureMode> {
 
 pub fn cuStreamBeginCapture(stream: u64, mode: u32) -> Result {
     let graph = Graph::new();
-    current::stream(stream)?.begin_capture(capture_mode(mode)?, graph.clone(), Vec::new())?;
+    current::stream(stream)?.begin_capture(capture_mode(mode)?, graph.clone(), Vec::new(), None)?;
     NEW_GRAPHS.lock().push(Arc::downgrade(&graph));
     Ok(())
 }
@@ -39,7 +39,30 @@ pub fn cuStreamBeginCaptureToGraph(
         capture_mode(mode)?,
         Graph::find(graph)?,
         dependencies.slice(count)?.to_vec(),
+        None,
     )
+}
+
+type RecaptureCallback = extern "C" fn(u64, u64, Ptr<CUgraphNodeParams>, Ptr<CUgraphNodeParams>, u32) -> u32;
+
+pub fn cuStreamBeginRecaptureToGraph(
+    stream: u64,
+    mode: u32,
+    graph: u64,
+    callback: Option<RecaptureCallback>,
+    argument: u64,
+) -> Result {
+    let listener = move |node, old: &Action, new: &Action| {
+        let [mut old, mut new] = [old, new].map(|action| super::describe(action).unwrap_or_default());
+        let status = CU_GRAPH_RECAPTURE_ELIGIBLE_FOR_UPDATE;
+        callback.is_none_or(|callback| {
+            callback(argument, node, Ptr::to(&mut old), Ptr::to(&mut new), status) == CUDA_SUCCESS
+        })
+    };
+    let graph = Graph::find(graph)?;
+    current::stream(stream)?.begin_capture(capture_mode(mode)?, graph.clone(), Vec::new(), Some(Box::new(listener)))?;
+    let _released = std::mem::take(&mut graph.contents().user_objects);
+    Ok(())
 }
 
 pub fn cuStreamEndCapture(stream: u64, handle: Ptr<u64>) -> Result {

@@ -176,7 +176,10 @@ pub fn cuCtxGetDevice_v1(ordinal: Ptr<i32>) -> Result {
 pub fn cuCtxGetId(handle: u64, id: Ptr<u64>) -> Result {
     let context = current::any_context(handle)?;
     Error::ContextIsDestroyed.unless(context.is_active())?;
-    id.write(context.life())
+    id.write(match super::green_or_current(handle) {
+        0 => context.life(),
+        green => green,
+    })
 }
 
 /// The runtime calls this to learn whether it must retain the primary context again.
@@ -204,26 +207,12 @@ pub fn cuCtxSynchronize_v1() -> Result {
     cuCtxSynchronize(0)
 }
 
-fn limit(which: u32) -> Result<Limit> {
-    Ok(match which {
-        CU_LIMIT_STACK_SIZE => Limit::StackSize,
-        CU_LIMIT_PRINTF_FIFO_SIZE => Limit::PrintfBufferSize,
-        CU_LIMIT_MALLOC_HEAP_SIZE => Limit::HeapSize,
-        CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => Limit::SyncDepth,
-        CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => Limit::PendingLaunches,
-        CU_LIMIT_MAX_L2_FETCH_GRANULARITY => Limit::L2FetchGranularity,
-        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => Limit::PersistingL2Size,
-        _ if which < CU_LIMIT_MAX => return Err(Error::UnsupportedLimit),
-        _ => return Err(Error::InvalidValue),
-    })
-}
-
 pub fn cuCtxSetLimit(which: u32, value: u64) -> Result {
-    context()?.set_limit(limit(which)?, value)
+    context()?.set_limit(Limit::numbered(which)?, value)
 }
 
 pub fn cuCtxGetLimit(value: Ptr<u64>, which: u32) -> Result {
-    value.write(context()?.limit(limit(which)?))
+    value.write(context()?.limit(Limit::numbered(which)?))
 }
 
 pub fn cuCtxGetCacheConfig(preference: Ptr<u32>) -> Result {

@@ -1,14 +1,7 @@
 //! Devices, and how they relate to each other.
 
 use crate::prelude::*;
-use device::Device;
-
-const NAME: &str = "Softwarp CPU";
-
-/// Domain, bus and device. They are made up, but differ from device to device.
-pub fn pci_address(device: &Device) -> [i32; 3] {
-    [0, device.index as i32 + 1, 0]
-}
+use device::attributes::{NAME, bus_id, pci_address};
 
 pub fn cuDeviceGetCount(count: Ptr<i32>) -> Result {
     count.write(machine().devices.len() as i32)
@@ -33,8 +26,7 @@ pub fn cuDeviceTotalMem(bytes: Ptr<u64>, ordinal: i32) -> Result {
 }
 
 pub fn cuDeviceGetPCIBusId(text: Ptr<u8>, capacity: i32, ordinal: i32) -> Result {
-    let [domain, bus, slot] = pci_address(current::device(ordinal)?);
-    Ok(text.write_text(capacity.max(0) as u64, &format!("{domain:04X}:{bus:02X}:{slot:02X}.0")).map(drop)?)
+    Ok(text.write_text(capacity.max(0) as u64, &bus_id(current::device(ordinal)?.index)[4..]).map(drop)?)
 }
 
 /// Takes `domain:bus:device.function`, in which the domain or the function may be left out.
@@ -42,7 +34,7 @@ pub fn cuDeviceGetByPCIBusId(ordinal: Ptr<i32>, text: Ptr<u8>) -> Result {
     let text = text.text()?;
     let parts = text.strip_suffix(".0").unwrap_or(&text).split(':').map(|part| i32::from_str_radix(part, 16).ok());
     let parts = parts.collect::<Option<Vec<_>>>().filter(|parts| parts.len() >= 2).ok_or(Error::InvalidValue)?;
-    let found = machine().devices.iter().find(|device| pci_address(device).ends_with(&parts));
+    let found = machine().devices.iter().find(|device| pci_address(device.index).ends_with(&parts));
     ordinal.write(found.ok_or(Error::InvalidDevice)?.ordinal as i32)
 }
 
@@ -95,4 +87,39 @@ pub fn cuDeviceGetP2PAtomicCapabilities(
 ) -> Result {
     check_pair(source, destination)?;
     cuDeviceGetHostAtomicCapabilities(capabilities, operations, count, source)
+}
+
+/// There is no fabric, so a device is in no clique.
+pub fn cuDeviceGetCliqueCount(count: Ptr<u64>, ordinal: i32) -> Result {
+    current::device(ordinal).and_then(|_| count.write(0))
+}
+
+pub fn cuDeviceGetCliqueInfo(_cliques: Ptr<CUcliqueInfo>, count: Ptr<u64>, ordinal: i32) -> Result {
+    cuDeviceGetCliqueCount(count, ordinal)
+}
+
+/// A network card writes to the same coherent memory that kernels read.
+pub fn cuFlushGPUDirectRDMAWrites(target: u32, scope: u32) -> Result {
+    let scopes = [CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES];
+    context().and(ensure(target == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX && scopes.contains(&scope)))?;
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    Ok(())
+}
+
+/// The only notification says that memory is over its budget. Allocations fail instead, so none is ever sent.
+static NOTIFICATIONS: Handles<i32> = Handles::new(Error::InvalidValue);
+
+pub fn cuDeviceRegisterAsyncNotification(
+    ordinal: i32,
+    callback: Option<extern "C" fn(Ptr<CUasyncNotificationInfo>, u64, u64)>,
+    _argument: u64,
+    handle: Ptr<u64>,
+) -> Result {
+    current::device(ordinal).and(ensure(callback.is_some()))?;
+    handle.write_with(|| Ok(NOTIFICATIONS.insert(device::new_id(), ordinal)))
+}
+
+pub fn cuDeviceUnregisterAsyncNotification(ordinal: i32, handle: u64) -> Result {
+    current::device(ordinal).and(ensure(*NOTIFICATIONS.get(handle)? == ordinal))?;
+    NOTIFICATIONS.remove(handle).map(drop)
 }

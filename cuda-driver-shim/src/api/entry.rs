@@ -11,7 +11,7 @@ pub fn cuInit(flags: u32) -> Result {
 }
 
 pub fn cuDriverGetVersion(version: Ptr<i32>) -> Result {
-    version.write(crate::DRIVER_VERSION)
+    version.write(device::attributes::DRIVER_VERSION)
 }
 
 fn status_index(status: u32, text: Ptr<Ptr<u8>>) -> Result<usize> {

@@ -135,3 +135,22 @@ pub fn cuMemRangeGetAttributes(
         cuMemRangeGetAttribute(data, data_size, attribute, address, size)
     })
 }
+
+/// Managed pages are said to be where they were last prefetched to, and all others on the host.
+pub fn cuMemGetLocationInfo(
+    address: u64,
+    size: u64,
+    summary: u64,
+    sampling: u64,
+    locations: Ptr<CUmemLocation>,
+) -> Result {
+    ensure(address != 0 && (1..=size).contains(&summary) && sampling <= summary)?;
+    let allocation = machine().memory.find(address).map(|_| managed(address, size)).transpose()?;
+    locations.require()?.write_all_if_wanted((0..size.div_ceil(summary)).map(|index| {
+        let start = address.wrapping_add(index * summary);
+        let prefetched =
+            allocation.as_ref().and_then(|found| found.advice.lock().common(start..start + 1).last_prefetch);
+        numbered_location(prefetched.unwrap_or(CU_DEVICE_CPU as i32))
+    }));
+    Ok(())
+}

@@ -120,7 +120,8 @@ fn pointer_attribute(allocation: Option<&Allocation>, attribute: u32, address: u
         CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => {
             (value(&|found| if let Owner::Pool(pool) = &found.owner { pool.id } else { 0 }), 8)
         }
-        CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => (0, 4),
+        CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => (value(&|_| 1), 4),
+        CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE => (0, 4),
         CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL => (u64::MAX, 4),
         _ => return Err(Error::InvalidValue),
     })

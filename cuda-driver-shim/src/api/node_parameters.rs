@@ -18,7 +18,7 @@ pub fn node_type(action: &Action) -> u32 {
         Action::Run(Operation::Empty) => CU_GRAPH_NODE_TYPE_EMPTY,
         Action::Run(Operation::Wait(_)) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
         Action::Run(Operation::Record(_)) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
-        Action::Run(Operation::Values(_)) => CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+        Action::Run(Operation::Values(..)) => CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
         Action::Child(_) => CU_GRAPH_NODE_TYPE_GRAPH,
         Action::Conditional(..) => CU_GRAPH_NODE_TYPE_CONDITIONAL,
         Action::Allocate(_) => CU_GRAPH_NODE_TYPE_MEM_ALLOC,
@@ -147,11 +147,12 @@ pub fn describe(action: &Action) -> Result<CUgraphNodeParams> {
         &Action::Free(dptr) => variant.free = CUDA_MEM_FREE_NODE_PARAMS { dptr },
         // The runtime gives this for a kernel that it does not know, and programs expect it of libraries' nodes.
         Action::Run(Operation::Native(_)) => return Err(Error::InvalidDeviceFunction),
-        Action::Run(Operation::Values(_) | Operation::Host(HostFunction::Callback { .. })) => {
-            return Err(
-                Error::NotSupported.because("the parameters of a batch of memory operations cannot be read back")
-            );
+        Action::Run(Operation::Values(_, batch)) => {
+            let (count, paramArray) = (batch.len() as u32, Ptr::of(batch).same_layout());
+            variant.memOp = CUDA_BATCH_MEM_OP_NODE_PARAMS_v2 { ctx, count, paramArray, flags: 0 };
         }
+        // Callbacks cannot be captured.
+        Action::Run(Operation::Host(HostFunction::Callback { .. })) => return Err(Error::InvalidValue),
     }
     Ok(CUgraphNodeParams { kind: node_type(action), variant, ..Default::default() })
 }

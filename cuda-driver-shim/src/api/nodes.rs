@@ -146,6 +146,7 @@ typed_getters! {
     cuGraphKernelNodeGetParams: CU_GRAPH_NODE_TYPE_KERNEL, CUDA_KERNEL_NODE_PARAMS_v2;
     cuGraphKernelNodeGetParams_v1: CU_GRAPH_NODE_TYPE_KERNEL, CUDA_KERNEL_NODE_PARAMS;
     cuGraphMemsetNodeGetParams: CU_GRAPH_NODE_TYPE_MEMSET, CUDA_MEMSET_NODE_PARAMS;
+    cuGraphBatchMemOpNodeGetParams: CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, CUDA_BATCH_MEM_OP_NODE_PARAMS_v1;
     cuGraphHostNodeGetParams: CU_GRAPH_NODE_TYPE_HOST, CUDA_HOST_NODE_PARAMS;
     cuGraphEventRecordNodeGetEvent: CU_GRAPH_NODE_TYPE_EVENT_RECORD, u64;
     cuGraphEventWaitNodeGetEvent: CU_GRAPH_NODE_TYPE_WAIT_EVENT, u64;

@@ -2,8 +2,9 @@
 
 use super::{read_attribute, write_attribute};
 use crate::prelude::*;
-use device::memory::{Kind, Pool};
+use device::memory::{Kind, Owner, Pool, SharedHandle};
 use std::collections::BTreeMap;
+use std::os::fd::IntoRawFd;
 
 static POOLS: Handles<PoolObject> = Handles::new(Error::InvalidValue);
 /// By device (`None` for the host) and allocation type: the default pool, and the current one.
@@ -14,6 +15,8 @@ type Place = (Option<usize>, u32);
 struct PoolObject {
     pool: Arc<Pool>,
     properties: CUmemPoolProps,
+    /// It stands for another process's pool, and allocates nothing.
+    imported: bool,
     /// The three reuse policies, which only permit things, then the access of each device.
     settings: Mutex<([u32; 3], [u32; device::settings::MAX_DEVICES])>,
 }
@@ -50,10 +53,8 @@ fn place(location: CUmemLocation, kind: u32) -> Result<Place> {
     }
 }
 
-fn create(properties: CUmemPoolProps) -> Result<u64> {
-    if properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE {
-        return Err(Error::NotSupported.because("pools cannot be shared between processes; use cudaIpcGetMemHandle"));
-    }
+fn create(properties: CUmemPoolProps, imported: bool) -> Result<u64> {
+    Error::NotSupported.unless(properties.handleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)?;
     let (kind, device) = match place(properties.location, properties.allocType)? {
         (device, CU_MEM_ALLOCATION_TYPE_MANAGED) => (Kind::Managed, device.unwrap_or(0)),
         (Some(device), _) => (Kind::Device, device),
@@ -61,11 +62,11 @@ fn create(properties: CUmemPoolProps) -> Result<u64> {
     };
     let (pool, mut access) = (Pool::new(kind, device, properties.maxSize), [0; _]);
     access[device] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    Ok(POOLS.insert(pool.id, PoolObject { pool, properties, settings: Mutex::new(([1; 3], access)) }))
+    Ok(POOLS.insert(pool.id, PoolObject { pool, properties, imported, settings: Mutex::new(([1; 3], access)) }))
 }
 
 pub fn cuMemPoolCreate(handle: Ptr<u64>, properties: Ptr<CUmemPoolProps>) -> Result {
-    handle.write_with(|| create(properties.read()?))
+    handle.write_with(|| create(properties.read()?, false))
 }
 
 /// Its allocations stay valid.
@@ -79,7 +80,7 @@ pub fn cuMemPoolDestroy(handle: u64) -> Result {
 fn with_pools<T>(location: CUmemLocation, allocType: u32, work: impl FnOnce(&mut [u64; 2]) -> T) -> Result<T> {
     Ok(work(match PLACES.lock().entry(place(location, allocType)?) {
         std::collections::btree_map::Entry::Occupied(pools) => pools.into_mut(),
-        vacant => vacant.or_insert([create(CUmemPoolProps { allocType, location, ..Default::default() })?; 2]),
+        vacant => vacant.or_insert([create(CUmemPoolProps { allocType, location, ..Default::default() }, false)?; 2]),
     }))
 }
 
@@ -115,6 +116,7 @@ pub fn cuDeviceSetMemPool(ordinal: i32, handle: u64) -> Result {
 
 pub fn cuMemAllocFromPoolAsync(address: Ptr<u64>, size: u64, pool: u64, stream: u64) -> Result {
     let (stream, pool) = (current::stream(stream)?, POOLS.get(pool)?);
+    ensure(!pool.imported)?;
     address.write_with(|| if size == 0 { Ok(0) } else { stream.allocate(&pool.pool, size) })
 }
 
@@ -152,7 +154,8 @@ pub fn cuMemPoolGetAttribute(handle: u64, attribute: u32, value: u64) -> Result 
         CU_MEMPOOL_ATTR_LOCATION_ID => (properties.location.id as u64, 4),
         CU_MEMPOOL_ATTR_LOCATION_TYPE => (properties.location.kind.into(), 4),
         CU_MEMPOOL_ATTR_MAX_POOL_SIZE => (properties.maxSize, 8),
-        CU_MEMPOOL_ATTR_EXPORT_HANDLE_TYPES | CU_MEMPOOL_ATTR_HW_DECOMPRESS_ENABLED => (0, 4),
+        CU_MEMPOOL_ATTR_EXPORT_HANDLE_TYPES => (properties.handleTypes.into(), 4),
+        CU_MEMPOOL_ATTR_HW_DECOMPRESS_ENABLED => (1, 4),
         _ => return Err(Error::InvalidValue),
     };
     write_attribute(value, found)
@@ -186,4 +189,32 @@ pub fn cuMemPoolGetAccess(flags: Ptr<u32>, handle: u64, location: Ptr<CUmemLocat
     let object = POOLS.get(handle)?;
     let of_host = if object.pool.kind == Kind::Device { 0 } else { CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
     flags.write(location_device(location.read()?)?.map_or(of_host, |device| object.settings.lock().1[device]))
+}
+
+/// The file only shows the importer that there is such a pool. Each allocation is shared when it is exported.
+pub fn cuMemPoolExportToShareableHandle(descriptor: u64, handle: u64, kind: u32, flags: u64) -> Result {
+    let object = POOLS.get(handle)?;
+    ensure(descriptor != 0 && kind != 0 && kind == object.properties.handleTypes && flags == 0 && !object.imported)?;
+    write_attribute(descriptor, (object.pool.token()?.into_raw_fd() as u64, 4))
+}
+
+pub fn cuMemPoolImportFromShareableHandle(handle: Ptr<u64>, descriptor: u64, handleTypes: u32, flags: u64) -> Result {
+    ensure(flags == 0)?;
+    let device = Pool::device_of_token(&super::duplicate_descriptor(descriptor, handleTypes)?)?;
+    let location = on_device(if device < machine().devices.len() { device as i32 } else { 0 });
+    let properties =
+        CUmemPoolProps { allocType: CU_MEM_ALLOCATION_TYPE_PINNED, handleTypes, location, ..Default::default() };
+    handle.write_with(|| create(properties, true))
+}
+
+pub fn cuMemPoolExportPointer(data: Ptr<CUmemPoolPtrExportData>, address: u64) -> Result {
+    let memory = &machine().memory;
+    ensure(memory.find(address).is_some_and(|found| matches!(found.owner, Owner::Pool(_))))?;
+    data.write_with(|| Ok(CUmemPoolPtrExportData { reserved: memory.export(address)?.to_bytes() }))
+}
+
+pub fn cuMemPoolImportPointer(address: Ptr<u64>, handle: u64, data: Ptr<CUmemPoolPtrExportData>) -> Result {
+    let (object, shared) = (POOLS.get(handle)?, SharedHandle::from_bytes(data.read()?.reserved));
+    ensure(object.imported)?;
+    address.write_with(|| machine().memory.import(&shared, object.pool.device, 0))
 }

@@ -26,7 +26,7 @@ pub fn cuStreamCreate(handle: Ptr<u64>, flags: u32) -> Result {
     ensure(flags <= CU_STREAM_NON_BLOCKING)?;
     handle.write_with(|| {
         let stream = Stream::new(context()?, if flags == 0 { StreamKind::Blocking } else { StreamKind::NonBlocking });
-        Ok(STREAMS.insert(stream.id, stream))
+        Ok(super::adopt_stream(STREAMS.insert(stream.id, stream)))
     })
 }
 
@@ -41,7 +41,8 @@ pub fn cuStreamCreateWithPriority(handle: Ptr<u64>, flags: u32, priority: i32) -
 
 /// Its queued work still runs.
 pub fn cuStreamDestroy(handle: u64) -> Result {
-    let stream = STREAMS.remove(handle)?;
+    let (was_green, stream) = (super::disown_stream(handle), STREAMS.remove(handle));
+    let Ok(stream) = stream else { return Error::InvalidHandle.unless(was_green) };
     stream.abandon_capture();
     let mut attributes = ATTRIBUTES.lock();
     STREAM_ATTRIBUTES.iter().for_each(|&attribute| _ = attributes.remove(&(handle, stream.context.id, attribute)));
@@ -97,12 +98,12 @@ pub fn cuStreamGetCtx_v1(handle: u64, context: Ptr<u64>) -> Result {
 }
 
 pub fn cuStreamGetCtx(handle: u64, context: Ptr<u64>, green_context: Ptr<u64>) -> Result {
-    green_context.write_if_wanted(0);
+    green_context.write_if_wanted(super::green_context_of(handle)?);
     cuStreamGetCtx_v1(handle, context)
 }
 
 pub fn cuStreamGetGreenCtx(handle: u64, green_context: Ptr<u64>) -> Result {
-    current::stream(handle).and_then(|_| green_context.write(0))
+    green_context.write(super::green_context_of(handle)?)
 }
 
 pub fn cuStreamQuery(handle: u64) -> Result {
@@ -181,7 +182,9 @@ pub fn batch_operation(
         let wait = entry.waitValue();
         value_operation(context, wait.operation, wait.address, wait.variant.value64(), wait.flags).transpose()
     };
-    batch.slice(count)?.iter().filter_map(convert).collect::<Result<_>>().map(Operation::Values)
+    let batch = batch.slice(count)?;
+    let description = batch.iter().map(CUstreamBatchMemOpParams::pad).collect();
+    Ok(Operation::Values(batch.iter().filter_map(convert).collect::<Result<_>>()?, description))
 }
 
 pub fn cuStreamBatchMemOp(handle: u64, count: u32, batch: Ptr<CUstreamBatchMemOpParams>, flags: u32) -> Result {
@@ -189,11 +192,11 @@ pub fn cuStreamBatchMemOp(handle: u64, count: u32, batch: Ptr<CUstreamBatchMemOp
     stream.enqueue(batch_operation(&stream.context, batch, count, flags)?)
 }
 
-fn enqueue_value(handle: u64, kind: u32, address: u64, value: u64, flags: u32) -> Result {
-    let stream = current::stream(handle)?;
-    stream.enqueue(Operation::Values(
-        value_operation(&stream.context, kind, address, value, flags)?.into_iter().collect(),
-    ))
+fn enqueue_value(handle: u64, operation: u32, address: u64, value: u64, flags: u32) -> Result {
+    let mut entry = CUstreamBatchMemOpParams::default();
+    entry.waitValue =
+        CUstreamMemOpWaitValueParams { operation, address, variant: cuda_abi::resized(value), flags, alias: 0 };
+    cuStreamBatchMemOp(handle, 1, Ptr::to(&mut entry), 0)
 }
 
 pub fn cuStreamWaitValue32(stream: u64, address: u64, value: u32, flags: u32) -> Result {

@@ -1,7 +1,8 @@
 //! Texture and surface objects. A handle is the address of the description that kernels read.
 
-use super::{ARRAYS, MAX_TEXTURE_2D, MAX_TEXTURE_LINEAR, MIPMAPS, TEXTURE_PITCH_ALIGNMENT, Texel};
+use super::{ARRAYS, MIPMAPS, Texel};
 use crate::prelude::*;
+use device::attributes::{MAX_TEXTURE_2D, MAX_TEXTURE_LINEAR, TEXTURE_PITCH_ALIGNMENT};
 use device::memory::Buffer;
 use device::{AddressMode, ChannelFormat, Context, Texture, TextureLevel};
 

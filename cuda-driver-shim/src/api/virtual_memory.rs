@@ -6,7 +6,7 @@ use device::memory::{GRANULE, Owner, Physical};
 use std::os::fd::{BorrowedFd, IntoRawFd};
 
 /// Each with the number of the program's references. Mappings keep the memory alive without one.
-static PHYSICAL: Handles<(Arc<Physical>, Mutex<u32>)> = Handles::new(Error::InvalidValue);
+pub static PHYSICAL: Handles<(Arc<Physical>, Mutex<u32>)> = Handles::new(Error::InvalidValue);
 
 fn retain(physical: Arc<Physical>) -> u64 {
     match PHYSICAL.get(physical.id) {
@@ -97,10 +97,14 @@ pub fn cuMemExportToShareableHandle(descriptor: u64, handle: u64, kind: u32, fla
     super::write_attribute(descriptor, (file.into_raw_fd() as u64, 4))
 }
 
-pub fn cuMemImportFromShareableHandle(handle: Ptr<u64>, descriptor: u64, kind: u32) -> Result {
+pub fn duplicate_descriptor(descriptor: u64, kind: u32) -> Result<std::fs::File> {
     ensure(kind == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && descriptor as i32 >= 0)?;
     // SAFETY: the descriptor is only duplicated, which fails if it is not open.
-    let file =
-        unsafe { BorrowedFd::borrow_raw(descriptor as i32) }.try_clone_to_owned().map_err(|_| Error::InvalidValue)?;
-    handle.write_with(|| Physical::import(file.into(), context().map_or(0, |context| context.device)).map(retain))
+    let owned = unsafe { BorrowedFd::borrow_raw(descriptor as i32) }.try_clone_to_owned();
+    owned.map(Into::into).map_err(|_| Error::InvalidValue)
+}
+
+pub fn cuMemImportFromShareableHandle(handle: Ptr<u64>, descriptor: u64, kind: u32) -> Result {
+    let file = duplicate_descriptor(descriptor, kind)?;
+    handle.write_with(|| Physical::import(file, context().map_or(0, |context| context.device)).map(retain))
 }

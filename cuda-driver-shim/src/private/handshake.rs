@@ -3,8 +3,8 @@
 //! The constants and the message's layout were published by ZLUDA (<https://github.com/vosen/ZLUDA>).
 
 use super::{RUNTIME, Slot, guard, table};
-use crate::api::pci_address;
 use crate::prelude::*;
+use device::attributes::pci_address;
 use hmac::{Mac, SimpleHmac};
 
 pub(super) static TABLE: [Slot; 3] = table(&[(1, respond as _)]);
@@ -19,9 +19,10 @@ extern "C" fn respond(code: u32, time: u64, answer: Ptr<[u8; 16]>) -> u32 {
         }
         // SAFETY: `pthread_self` has no preconditions.
         let thread = unsafe { libc::pthread_self() } as u32;
-        let words = [crate::DRIVER_VERSION as u32, code, std::process::id(), thread];
+        let words = [device::attributes::DRIVER_VERSION as u32, code, std::process::id(), thread];
         let long_words = [RUNTIME.as_ptr() as u64, TABLE.as_ptr() as u64, TABLE[1].0 as u64, time];
-        let devices = machine().devices.iter().map(|found| (device::settings::uuid(found.index), pci_address(found)));
+        let devices =
+            machine().devices.iter().map(|found| (device::settings::uuid(found.index), pci_address(found.index)));
         answer.write(sign(words, long_words, devices)?)
     })
 }

@@ -213,7 +213,8 @@ copies! {
         copy_runs(linear_run(to), array_run(array, x, y, size)?, size, direction, stream)
     }
     cudaMemcpy3D, cudaMemcpy3DAsync(parameters: Ptr<cudaMemcpy3DParms>) {
-        submit(from_parameters(parameters.read()?)?, stream)
+        let (parameters, cudaExtent { width, height, depth }) = (parameters.read()?, parameters.read()?.extent);
+        if [width, height, depth].contains(&0) { Ok(()) } else { submit(from_parameters(parameters)?, stream) }
     }
     cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync(parameters: Ptr<cudaMemcpy3DPeerParms>) {
         copy_peers(parameters.read()?, stream)

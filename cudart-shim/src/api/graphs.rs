@@ -2,6 +2,8 @@
 
 use super::copies::{Side, describe, from_parameters, in_symbol, to_parameters};
 use crate::prelude::*;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 
 fn driver_kernel(node: cudaKernelNodeParams, ctx: u64) -> Result<CUDA_KERNEL_NODE_PARAMS_v2> {
     Ok(CUDA_KERNEL_NODE_PARAMS_v2 { func: 0, kern: registry::kernel(node.func)?, ctx, ..resized(node) })
@@ -62,8 +64,7 @@ pub fn cudaGraphExecNodeSetParams(executable: u64, node: u64, given: Ptr<cudaGra
     driver::cuGraphExecNodeSetParams(executable, node, Ptr::to(&mut driver_node(given)?))
 }
 
-pub fn cudaGraphNodeGetParams(node: u64, parameters: Ptr<cudaGraphNodeParams>) -> Result {
-    let found: CUgraphNodeParams = queried(|found| driver::cuGraphNodeGetParams(node, found))?;
+fn runtime_node(found: CUgraphNodeParams) -> Result<cudaGraphNodeParams> {
     let mut result: cudaGraphNodeParams = resized(found);
     match found.kind {
         cudaGraphNodeTypeKernel => result.variant = resized(runtime_kernel(resized(found.variant))?),
@@ -73,7 +74,39 @@ pub fn cudaGraphNodeGetParams(node: u64, parameters: Ptr<cudaGraphNodeParams>) -
         }
         _ => {}
     }
-    parameters.write(result)
+    Ok(result)
+}
+
+pub fn cudaGraphNodeGetParams(node: u64, parameters: Ptr<cudaGraphNodeParams>) -> Result {
+    parameters.write(runtime_node(queried(|found| driver::cuGraphNodeGetParams(node, found))?)?)
+}
+
+pub fn cudaStreamBeginRecaptureToGraph(
+    stream: u64,
+    mode: u32,
+    graph: u64,
+    data: Ptr<cudaGraphRecaptureCallbackData>,
+) -> Result {
+    /// The latest callback for each stream.
+    static CALLBACKS: Mutex<BTreeMap<u64, cudaGraphRecaptureCallbackData>> = Mutex::new(BTreeMap::new());
+
+    extern "C" fn relay(
+        id: u64,
+        node: u64,
+        old: Ptr<CUgraphNodeParams>,
+        new: Ptr<CUgraphNodeParams>,
+        status: u32,
+    ) -> u32 {
+        let data = CALLBACKS.lock().get(&id).copied().unwrap_or_default();
+        let [mut old, mut new] =
+            [old, new].map(|node| runtime_node(node.read().unwrap_or_default()).unwrap_or_default());
+        data.callbackFunc
+            .map_or(cudaSuccess, |callback| callback(data.userData, node, Ptr::to(&mut old), Ptr::to(&mut new), status))
+    }
+
+    let id = queried(|id| driver::cuStreamGetId(stream, id))?;
+    CALLBACKS.lock().insert(id, data.read().unwrap_or_default());
+    driver::cuStreamBeginRecaptureToGraph(stream, mode, graph, Some(relay as extern "C" fn(_, _, _, _, _) -> _), id)
 }
 
 pub fn cudaGraphAddKernelNode(

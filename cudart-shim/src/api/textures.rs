@@ -38,8 +38,8 @@ fn runtime_resource<T: Copy + Default>(CUDA_RESOURCE_DESC { resType, res, .. }: 
     resized(cudaResourceDesc { resType, res, flags: 0 })
 }
 
-/// Plain integers can be read as they are or as fractions. Gives their bits, if the resource holds such.
-fn integer_bits(CUDA_RESOURCE_DESC { resType, res, .. }: CUDA_RESOURCE_DESC) -> Result<Option<i32>> {
+/// The kind of the resource's channels, and their bits.
+fn channel(CUDA_RESOURCE_DESC { resType, res, .. }: CUDA_RESOURCE_DESC) -> Result<(u32, i32)> {
     let first_level = |level| driver::cuMipmappedArrayGetLevel(level, res.mipmap().hMipmappedArray, 0);
     let format = match resType {
         cudaResourceTypeArray => shape(res.array().hArray)?.Format,
@@ -47,7 +47,7 @@ fn integer_bits(CUDA_RESOURCE_DESC { resType, res, .. }: CUDA_RESOURCE_DESC) -> 
         _ => res.linear().format,
     };
     let channels = channels_of(format, 1);
-    Ok((channels.f <= cudaChannelFormatKindUnsigned).then_some(channels.x))
+    Ok((channels.f, channels.x))
 }
 
 /// Each switch of the runtime's description with the driver's flag.
@@ -86,12 +86,14 @@ pub fn cudaCreateTextureObject<R: Copy, S: Copy, V: Copy>(
 ) -> Result {
     let (mut resource, mut given): (_, cudaTextureDesc) = (driver_resource(resource)?, resized(sampling.read()?));
     let mut flags = switches(&mut given).iter().filter(|(on, _)| **on != 0).map(|(_, flag)| flag).sum();
-    match (integer_bits(resource)?, given.readMode) {
-        (Some(_), cudaReadModeElementType) => {
+    match (channel(resource)?, given.readMode) {
+        ((..=cudaChannelFormatKindUnsigned, _), cudaReadModeElementType) => {
             Status(cudaErrorInvalidFilterSetting).unless(given.filterMode != cudaFilterModeLinear)?;
             flags |= CU_TRSF_READ_AS_INTEGER;
         }
-        (Some(32), cudaReadModeNormalizedFloat) => return Err(Status(cudaErrorInvalidNormSetting)),
+        ((cudaChannelFormatKindFloat, _) | (_, 32), cudaReadModeNormalizedFloat) => {
+            return Err(Status(cudaErrorInvalidNormSetting));
+        }
         (_, mode) => ensure(mode <= cudaReadModeNormalizedFloat)?,
     }
     let mut sampling = sampling!(CUDA_TEXTURE_DESC { flags }, given);
@@ -122,7 +124,8 @@ pub fn cudaGetTextureObjectResourceViewDesc<T: Copy + Default>(view: Ptr<T>, tex
 
 pub fn cudaGetTextureObjectTextureDesc<T: Copy + Default>(sampling: Ptr<T>, texture: u64) -> Result {
     let found: CUDA_TEXTURE_DESC = queried(|sampling| driver::cuTexObjectGetTextureDesc(sampling, texture))?;
-    let as_fractions = integer_bits(resource_of(texture)?)?.is_some() && found.flags & CU_TRSF_READ_AS_INTEGER == 0;
+    let as_fractions =
+        channel(resource_of(texture)?)?.0 != cudaChannelFormatKindFloat && found.flags & CU_TRSF_READ_AS_INTEGER == 0;
     let readMode = if as_fractions { cudaReadModeNormalizedFloat } else { cudaReadModeElementType };
     let mut result = sampling!(cudaTextureDesc { readMode }, found);
     switches(&mut result).into_iter().for_each(|(on, flag)| *on = (found.flags & flag != 0).into());

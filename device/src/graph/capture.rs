@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// Which threads a capture forbids to make calls that it cannot record, such as allocating.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,15 @@ pub enum CaptureMode {
     Relaxed,
 }
 
+/// Hears of a node whose action is about to change from the first to the second, and may forbid that.
+pub type ChangeListener = Box<dyn Fn(Id, &Action, &Action) -> bool + Send + Sync>;
+
+/// A capture that must repeat its graph's nodes in their order, and takes over their parameters.
+struct Recapture {
+    next: AtomicUsize,
+    listener: ChangeListener,
+}
+
 struct Capture {
     id: Id,
     graph: Arc<Graph>,
@@ -23,6 +32,36 @@ struct Capture {
     mode: CaptureMode,
     thread: libc::pthread_t,
     invalidated: AtomicBool,
+    recapture: Option<Recapture>,
+}
+
+impl Capture {
+    /// `action` is given the one that it is to replace, if any.
+    fn add(&self, dependencies: &[Id], action: impl FnOnce(Option<&Action>) -> Result<Action>) -> Result<Id> {
+        let Some(Recapture { next, listener }) = &self.recapture else {
+            return self.graph.add(action(None)?, dependencies.iter().map(|&node| (node, [0; 8])).collect());
+        };
+        let found =
+            self.graph.contents().nodes.get_index(next.fetch_add(1, Relaxed)).map(|(&id, node)| (id, node.clone()));
+        let new = action(found.as_ref().map(|(_, node)| &node.action))?;
+        let accepted = found.filter(|(id, old)| {
+            let same_edges = old.dependencies.len() == dependencies.len()
+                && old.dependencies.iter().all(|(from, _)| dependencies.contains(from));
+            same_edges
+                && old.action.has_type_of(&new)
+                && match (&old.action, &new) {
+                    (Action::Run(first), Action::Run(second)) => {
+                        first.is_same(second) || listener(*id, &old.action, &new)
+                    }
+                    (Action::Allocate(first), Action::Allocate(second)) => Arc::ptr_eq(first, second),
+                    (Action::Free(first), Action::Free(second)) => first == second,
+                    _ => false,
+                }
+        });
+        self.invalidated.fetch_or(accepted.is_none(), Relaxed);
+        let (id, _) = accepted.ok_or(Error::RecaptureFailure)?;
+        self.graph.set_action(id, new).map(|()| id)
+    }
 }
 
 /// A point in a capture: a stream's end, or where an event was recorded.
@@ -147,10 +186,9 @@ impl Stream {
     }
 
     /// Adds a node if the stream is capturing, and says whether it is.
-    pub(crate) fn capture(&self, action: impl FnOnce() -> Result<Action>) -> Result<bool> {
+    pub(crate) fn capture(&self, action: impl FnOnce(Option<&Action>) -> Result<Action>) -> Result<bool> {
         let added = self.in_capture(|end| {
-            let dependencies = end.dependencies.iter().map(|&node| (node, [0; 8])).collect();
-            end.dependencies = vec![end.capture.graph.add(action()?, dependencies)?];
+            end.dependencies = vec![end.capture.add(&end.dependencies, action)?];
             Ok(())
         });
         Ok(added?.is_some())
@@ -184,13 +222,28 @@ impl Stream {
         Ok(true)
     }
 
-    pub fn begin_capture(&self, mode: CaptureMode, graph: Arc<Graph>, dependencies: Vec<Id>) -> Result {
+    /// With a listener, it is a recapture.
+    pub fn begin_capture(
+        &self,
+        mode: CaptureMode,
+        graph: Arc<Graph>,
+        dependencies: Vec<Id>,
+        listener: Option<ChangeListener>,
+    ) -> Result {
         Error::CaptureUnsupported.unless(self.kind != StreamKind::Legacy)?;
         graph.contents().check_distinct_nodes(dependencies.iter().copied())?;
         let mut streams = STREAMS.lock();
         Error::IllegalState.unless(!streams.iter().any(|(stream, _)| stream.is(self)))?;
-        let capture =
-            Capture { id: new_id(), graph, origin: self.id, mode, thread: this_thread(), invalidated: false.into() };
+        let recapture = listener.map(|listener| Recapture { next: 0.into(), listener });
+        let capture = Capture {
+            id: new_id(),
+            graph,
+            origin: self.id,
+            mode,
+            thread: this_thread(),
+            invalidated: false.into(),
+            recapture,
+        };
         streams.push((self.clone(), Captured { capture: Arc::new(capture), dependencies }));
         ANY.store(true, Relaxed);
         Ok(())
@@ -204,6 +257,8 @@ impl Stream {
         let members = remove_streams(|_, other| other.id == capture.id);
         Error::CaptureInvalidated.unless(!capture.invalidated.load(Relaxed))?;
         let (mut joined, contents) = (FxHashSet::default(), capture.graph.contents());
+        Error::RecaptureFailure
+            .unless(capture.recapture.as_ref().is_none_or(|again| again.next.load(Relaxed) == contents.nodes.len()))?;
         while let Some(id) = pending.pop() {
             let node = contents.nodes.get(&id).filter(|_| joined.insert(id));
             pending.extend(node.iter().flat_map(|node| &node.dependencies).map(|&(from, _)| from));

@@ -125,9 +125,7 @@ impl Plan {
 impl Step {
     fn spawn(&self, context: &Arc<Context>, place: Place, after: &[Arc<Task>]) -> Arc<Task> {
         match &self.action {
-            Action::Run(Operation::Kernel(launch)) if self.enabled => {
-                launch.function.module.context.spawn(Work::Kernel(launch.refreshed()), place, after)
-            }
+            Action::Run(Operation::Kernel(launch)) if self.enabled => launch.refreshed().spawn(place, after),
             Action::Run(operation) if self.enabled => operation.clone().spawn(context, place, after),
             Action::Child(child) => child.spawn(context, place, after),
             Action::Conditional(condition, kind, bodies) => {

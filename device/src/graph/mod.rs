@@ -4,7 +4,7 @@ mod capture;
 mod executable;
 mod resources;
 
-pub use capture::{CaptureInfo, CaptureMode, check_unsafe_call, exchange_capture_mode};
+pub use capture::{CaptureInfo, CaptureMode, ChangeListener, check_unsafe_call, exchange_capture_mode};
 pub(crate) use capture::{Captured, check_not_capturing, forget_captures};
 pub use executable::{Executable, UpdateFailure};
 pub use resources::{Condition, GraphAllocation, UserObject, graph_memory};

@@ -49,7 +49,7 @@ pub enum Owner {
     Driver(Id),
     Pool(Arc<Pool>),
     Mapping(Arc<Physical>),
-    /// Another process's memory, opened by this context.
+    /// Another process's memory, opened by this context, or with 0 through a pool.
     Import(Id, sharing::Window),
 }
 
@@ -92,6 +92,15 @@ impl Allocation {
 pub struct Buffer {
     memory: &'static Memory,
     pub address: u64,
+}
+
+impl Buffer {
+    /// Its first bytes.
+    pub(crate) fn read(&self, size: u64) -> Vec<u8> {
+        assert!(self.memory.find(self.address).is_some_and(|found| size <= found.size));
+        // SAFETY: the buffer is live and this large.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, size as usize) }.to_vec()
+    }
 }
 
 impl Drop for Buffer {
@@ -280,8 +289,9 @@ impl Memory {
     /// The allocation that starts at `address`, if it is the program's to free.
     pub(crate) fn freeable(&self, address: u64) -> Option<Arc<Allocation>> {
         let found = self.find(address).filter(|found| found.address == address)?;
-        (matches!(found.owner, Owner::Program(_) | Owner::Pool(_)) && !self.pending_frees.lock().contains(address))
-            .then_some(found)
+        (matches!(found.owner, Owner::Program(_) | Owner::Pool(_) | Owner::Import(0, _))
+            && !self.pending_frees.lock().contains(address))
+        .then_some(found)
     }
 
     /// Frees the allocation that starts at `address`. False if there is none.

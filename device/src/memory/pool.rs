@@ -7,7 +7,11 @@ use crate::{Error, Id, Result, Stream, new_id};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+const TOKEN: &[u8] = b"Softwarp pool";
 
 #[derive(Clone, Copy, Default)]
 pub struct PoolUsage {
@@ -31,6 +35,18 @@ pub struct Pool {
 impl Pool {
     pub fn new(kind: Kind, device: usize, limit: u64) -> Arc<Self> {
         Arc::new(Self { id: new_id(), kind, device, limit, usage: Mutex::default() })
+    }
+
+    /// A file that stands for the pool in another process.
+    pub fn token(&self) -> Result<File> {
+        let file = super::pages::memory_file(0)?;
+        file.write_all_at(&[TOKEN, &[self.device as u8]].concat(), 0).map_err(|_| Error::OutOfMemory).map(|()| file)
+    }
+
+    pub fn device_of_token(file: &File) -> Result<usize> {
+        let mut contents = [0; TOKEN.len() + 1];
+        Error::InvalidValue.unless(file.read_exact_at(&mut contents, 0).is_ok() && contents.starts_with(TOKEN))?;
+        Ok(contents[TOKEN.len()].into())
     }
 
     fn charge(&self, size: u64) -> Result {
@@ -90,8 +106,15 @@ impl PendingFrees {
 impl Stream {
     pub fn allocate(&self, pool: &Arc<Pool>, size: u64) -> Result<u64> {
         let (machine, mut address) = (self.context.machine, 0);
-        let node = || GraphAllocation::new(machine, pool.device, size).inspect(|made| address = made.address());
-        if self.capture(|| { node }().map(Action::Allocate))? {
+        let node = |old: Option<&Action>| {
+            let allocation = match old {
+                Some(Action::Allocate(old)) if (old.size, old.device) == (size, pool.device) => old.clone(),
+                _ => GraphAllocation::new(machine, pool.device, size)?,
+            };
+            address = allocation.address();
+            Ok(Action::Allocate(allocation))
+        };
+        if self.capture(node)? {
             return Ok(address);
         }
         let mut pending = machine.memory.pending_frees.lock();
@@ -115,7 +138,7 @@ impl Stream {
 
     pub fn free(&self, address: u64) -> Result {
         if self
-            .capture(|| Error::InvalidValue.unless(GraphAllocation::exists(address)).map(|()| Action::Free(address)))?
+            .capture(|_| Error::InvalidValue.unless(GraphAllocation::exists(address)).map(|()| Action::Free(address)))?
         {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Rare or large operations, written once in Rust on a whole warp and called by every engine.
 
 mod asynchronous;
+mod device_runtime;
 mod matrix;
 mod printf;
 mod simd;
@@ -9,6 +10,7 @@ mod texture;
 mod warp;
 
 pub use asynchronous::mbarrier;
+pub use device_runtime::{RuntimeCall, RuntimeFunction};
 pub use matrix::{Factors, Product};
 pub use system::WideAtomic;
 pub use texture::{Fetch, Sampling};
@@ -33,6 +35,8 @@ pub enum Helper {
     Allocate,
     /// `free(address)`.
     Free,
+    /// A function of the device runtime.
+    Runtime(RuntimeFunction),
     /// `(address, [expected,] new)` on 16 bytes; the old ones.
     WideAtomic(WideAtomic),
     /// `fns (mask, base, offset)`.
@@ -90,7 +94,7 @@ impl Helper {
             Self::FindNthSet => Effect::Pure,
             Self::Match | Self::Reduce(_) | Self::Product(_) | Self::LoadTiles { .. } | Self::Fetch(_) => Effect::Reads,
             Self::Arrive | Self::Copy { .. } | Self::StoreTiles => Effect::Writes,
-            Self::Print | Self::AssertFail | Self::Allocate | Self::Free => Effect::Writes,
+            Self::Print | Self::AssertFail | Self::Allocate | Self::Free | Self::Runtime(_) => Effect::Writes,
             Self::Clock | Self::Sleep | Self::WideAtomic(_) => Effect::Polls,
         }
     }
@@ -101,6 +105,7 @@ impl Helper {
             Self::Print | Self::FindNthSet | Self::Reduce(_) => 1,
             Self::Clock | Self::Allocate | Self::Match | Self::Arrive => 2,
             Self::WideAtomic(_) | Self::Fetch(_) => 4,
+            Self::Runtime(function) => function.result_bytes() as usize / 4,
             Self::Product(product) => product.accumulator_count(),
             Self::LoadTiles { count, .. } => count.into(),
         }
@@ -114,6 +119,7 @@ impl Helper {
             Self::AssertFail => call.each_lane(system::assert_fail),
             Self::Allocate => call.each_lane(system::allocate),
             Self::Free => call.each_lane(system::free),
+            Self::Runtime(function) => call.each_lane(|call, lane| function.run(call, lane)),
             Self::WideAtomic(kind) => call.each_lane(|call, lane| kind.run(call, lane)),
             Self::FindNthSet => call.each_lane(warp::find_nth_set),
             Self::Match => call.each_lane(warp::match_lanes),

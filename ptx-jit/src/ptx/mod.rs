@@ -83,6 +83,12 @@ impl Module {
             .map(|pair| pair.1)
     }
 
+    /// The kernel that a function pointer in this module's code stands for.
+    pub fn kernel_at(&self, address: u64) -> Option<&str> {
+        let mut kernels = self.linked.functions.iter().filter(|function| function.is_kernel);
+        kernels.find(|kernel| kernel.address == address).map(|kernel| kernel.name.as_str())
+    }
+
     fn entry(&self, name: &str) -> Result<&Entry> {
         self.entries.get(name).ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no kernel is named {name}")))
     }

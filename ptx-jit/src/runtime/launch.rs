@@ -32,6 +32,12 @@ pub unsafe trait Host: Send + Sync {
 
     /// `free` on the device heap. False if `address` is no live allocation of it.
     fn heap_free(&self, address: u64) -> bool;
+
+    /// The result of a call of the device runtime. Only kernels with [`crate::KernelInfo::calls_runtime`] make any.
+    fn device_runtime(&self, _call: crate::RuntimeCall) -> u64 {
+        const NOT_SUPPORTED: u64 = 801;
+        NOT_SUPPORTED
+    }
 }
 
 pub struct Launch {

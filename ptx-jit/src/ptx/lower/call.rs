@@ -6,7 +6,7 @@ use super::memory::Pointer;
 use super::parameter::{word_places, word_type};
 use super::scope::Binding;
 use super::value::Vals;
-use crate::helper::Helper;
+use crate::helper::{Helper, RuntimeFunction};
 use crate::ir::{Cond, IntOp, Op, Order, Space, Terminator, Trap, Type};
 use crate::ptx::body::Operand;
 use crate::ptx::declaration::Declaration;
@@ -52,13 +52,17 @@ fn built_in(name: &str) -> Option<(Helper, Signature)> {
         "__assertfail" => (Helper::AssertFail, Signature::of_scalars(&[8, 8, 4, 8, 8], &[])),
         "malloc" => (Helper::Allocate, Signature::of_scalars(&[8], &[8])),
         "free" => (Helper::Free, Signature::of_scalars(&[8], &[])),
-        _ => return None,
+        _ => {
+            let function = RuntimeFunction::named(name)?;
+            let (parameters, results) = (function.parameters().map(Vec::from), vec![(0, function.result_bytes())]);
+            (Helper::Runtime(function), Signature { parameters: parameters.collect(), results: vec![results] })
+        }
     })
 }
 
 fn missing_function(name: &str) -> Error {
     let hint = match name.starts_with("__cudaCDP") || name.starts_with("cudaLaunchDevice") {
-        true => "; launching from the device (dynamic parallelism) is not supported",
+        true => "; this part of the device runtime is not supported",
         false => "",
     };
     Error::new(ErrorKind::Link, format!("the function `{name}` is not defined{hint}"))
@@ -200,7 +204,10 @@ pub fn call(cx: &mut Lowerer) -> Result<()> {
         return Err(invalid("expected a function"));
     };
     let (site, ir) = (Site { results, arguments: list(&mut rest) }, cx.ir);
-    match (rest, cx.linked.resolve(cx.unit, name), built_in(name)) {
+    // NVIDIA's device runtime may be linked in, but it needs NVIDIA's driver.
+    let is_runtime = name.starts_with("__cudaCDP");
+    cx.kernel.info.calls_runtime |= is_runtime;
+    match (rest, cx.linked.resolve(cx.unit, name).filter(|_| !is_runtime), built_in(name)) {
         ([], Some(Symbol::Function(function)), _) => cx.call_directly(site, function),
         ([], _, Some((helper, signature))) => cx.pass(site, &signature, |words| {
             let results = ir.helper(helper, &words);
