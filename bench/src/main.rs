@@ -1,5 +1,6 @@
 //! The benchmark's driver: it builds the programs in `harness/`, runs them and prints Markdown tables.
 
+mod calls;
 mod figures;
 mod kernels;
 mod libraries;
@@ -36,6 +37,8 @@ enum Section {
     Native,
     /// cuBLAS beside OpenBLAS, and cuFFT beside FFTW
     Libraries,
+    /// Allocations, small copies, events and graph launches
+    Calls,
     /// One thread against two
     Scaling,
     /// A small program from start to exit, and the compile time of huge kernels
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
             Section::Launch => kernels::launch(&mut session),
             Section::Native => others::native(&mut session),
             Section::Libraries => libraries::libraries(&mut session),
+            Section::Calls => calls::calls(&mut session),
             Section::Scaling => kernels::scaling(&mut session),
             Section::Start => others::start(&mut session),
         }

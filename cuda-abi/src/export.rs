@@ -124,6 +124,7 @@ macro_rules! exports {
             }
         )*
 
+        #[allow(dead_code)]
         pub static EXPORTS: &[$crate::Export] = &[$($crate::Export {
             symbol: stringify!($symbol),
             function: stringify!($function),

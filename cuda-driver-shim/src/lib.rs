@@ -25,6 +25,24 @@ mod exports {
     }
 }
 
+/// NVIDIA's library also exports these, for its own tools. They are all refused.
+mod undocumented {
+    use crate::{api, process::Library};
+
+    cuda_abi::exports! {
+        cuDriverGetGpuCodeIsaVersion, cuDriverGetGpuCodeIsaVersion, 0, false, cuDriverGetGpuCodeIsaVersion();
+        cudbgApiAttach, cudbgApiAttach, 0, false, cudbgApiAttach();
+        cudbgApiDetach, cudbgApiDetach, 0, false, cudbgApiDetach();
+        cudbgApiInit, cudbgApiInit, 0, false, cudbgApiInit();
+        cudbgGetAPI, cudbgGetAPI, 0, false, cudbgGetAPI();
+        cudbgGetAPIVersion, cudbgGetAPIVersion, 0, false, cudbgGetAPIVersion();
+        cudbgPreInit, cudbgPreInit, 0, false, cudbgPreInit();
+        cudbgReportAttachProcedureFinished, cudbgReportAttachProcedureFinished, 0, false, cudbgReportAttachProcedureFinished();
+        cudbgReportDriverApiError, cudbgReportDriverApiError, 0, false, cudbgReportDriverApiError();
+        cudbgReportDriverInternalError, cudbgReportDriverInternalError, 0, false, cudbgReportDriverInternalError();
+    }
+}
+
 /// What nearly every module needs.
 mod prelude {
     pub(crate) use crate::current::{self, context, machine};

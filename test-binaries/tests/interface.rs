@@ -73,7 +73,9 @@ fn driver_layouts() {
 #[test]
 fn driver_and_nvml_symbols_like_nvcc_12() {
     let stubs = toolchain_part("stubs").join("targets/x86_64-linux/lib/stubs");
-    for (name, prefixes) in [("libcuda.so", &["cu", "softwarp"][..]), ("libnvidia-ml.so", &["nvml"])] {
+    for (name, prefixes) in
+        [("libcuda.so", &["cu", "softwarp", "nvrtc", "nvJitLink", "__nvJitLink"][..]), ("libnvidia-ml.so", &["nvml"])]
+    {
         let ours = symbols(&dist().join("lib").join(name));
         assert_eq!(&symbols(&stubs.join(name)) - &ours, BTreeSet::new(), "{name} lacks these");
         let foreign = |symbol: &&String| !prefixes.iter().any(|prefix| symbol.starts_with(prefix));

@@ -15,8 +15,8 @@ type Place = (Option<usize>, u32);
 struct PoolObject {
     pool: Arc<Pool>,
     properties: CUmemPoolProps,
-    /// It stands for another process's pool, and allocates nothing.
-    imported: bool,
+    /// The id of another process's pool that it stands for. It then allocates nothing.
+    imported: Option<u64>,
     /// The three reuse policies, which only permit things, then the access of each device.
     settings: Mutex<([u32; 3], [u32; device::settings::MAX_DEVICES])>,
 }
@@ -53,7 +53,7 @@ fn place(location: CUmemLocation, kind: u32) -> Result<Place> {
     }
 }
 
-fn create(properties: CUmemPoolProps, imported: bool) -> Result<u64> {
+fn create(properties: CUmemPoolProps, imported: Option<u64>) -> Result<u64> {
     Error::NotSupported.unless(properties.handleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)?;
     let (kind, device) = match place(properties.location, properties.allocType)? {
         (device, CU_MEM_ALLOCATION_TYPE_MANAGED) => (Kind::Managed, device.unwrap_or(0)),
@@ -66,7 +66,7 @@ fn create(properties: CUmemPoolProps, imported: bool) -> Result<u64> {
 }
 
 pub fn cuMemPoolCreate(handle: Ptr<u64>, properties: Ptr<CUmemPoolProps>) -> Result {
-    handle.write_with(|| create(properties.read()?, false))
+    handle.write_with(|| create(properties.read()?, None))
 }
 
 /// Its allocations stay valid.
@@ -80,7 +80,7 @@ pub fn cuMemPoolDestroy(handle: u64) -> Result {
 fn with_pools<T>(location: CUmemLocation, allocType: u32, work: impl FnOnce(&mut [u64; 2]) -> T) -> Result<T> {
     Ok(work(match PLACES.lock().entry(place(location, allocType)?) {
         std::collections::btree_map::Entry::Occupied(pools) => pools.into_mut(),
-        vacant => vacant.or_insert([create(CUmemPoolProps { allocType, location, ..Default::default() }, false)?; 2]),
+        vacant => vacant.or_insert([create(CUmemPoolProps { allocType, location, ..Default::default() }, None)?; 2]),
     }))
 }
 
@@ -116,7 +116,7 @@ pub fn cuDeviceSetMemPool(ordinal: i32, handle: u64) -> Result {
 
 pub fn cuMemAllocFromPoolAsync(address: Ptr<u64>, size: u64, pool: u64, stream: u64) -> Result {
     let (stream, pool) = (current::stream(stream)?, POOLS.get(pool)?);
-    ensure(!pool.imported)?;
+    ensure(pool.imported.is_none())?;
     address.write_with(|| if size == 0 { Ok(0) } else { stream.allocate(&pool.pool, size) })
 }
 
@@ -194,17 +194,23 @@ pub fn cuMemPoolGetAccess(flags: Ptr<u32>, handle: u64, location: Ptr<CUmemLocat
 /// The file only shows the importer that there is such a pool. Each allocation is shared when it is exported.
 pub fn cuMemPoolExportToShareableHandle(descriptor: u64, handle: u64, kind: u32, flags: u64) -> Result {
     let object = POOLS.get(handle)?;
-    ensure(descriptor != 0 && kind != 0 && kind == object.properties.handleTypes && flags == 0 && !object.imported)?;
+    ensure(
+        descriptor != 0
+            && kind != 0
+            && kind == object.properties.handleTypes
+            && flags == 0
+            && object.imported.is_none(),
+    )?;
     write_attribute(descriptor, (object.pool.token()?.into_raw_fd() as u64, 4))
 }
 
 pub fn cuMemPoolImportFromShareableHandle(handle: Ptr<u64>, descriptor: u64, handleTypes: u32, flags: u64) -> Result {
     ensure(flags == 0)?;
-    let device = Pool::device_of_token(&super::duplicate_descriptor(descriptor, handleTypes)?)?;
+    let (id, device) = Pool::read_token(&super::duplicate_descriptor(descriptor, handleTypes)?)?;
     let location = on_device(if device < machine().devices.len() { device as i32 } else { 0 });
     let properties =
         CUmemPoolProps { allocType: CU_MEM_ALLOCATION_TYPE_PINNED, handleTypes, location, ..Default::default() };
-    handle.write_with(|| create(properties, true))
+    handle.write_with(|| create(properties, Some(id)))
 }
 
 pub fn cuMemPoolExportPointer(data: Ptr<CUmemPoolPtrExportData>, address: u64) -> Result {
@@ -215,6 +221,6 @@ pub fn cuMemPoolExportPointer(data: Ptr<CUmemPoolPtrExportData>, address: u64) -
 
 pub fn cuMemPoolImportPointer(address: Ptr<u64>, handle: u64, data: Ptr<CUmemPoolPtrExportData>) -> Result {
     let (object, shared) = (POOLS.get(handle)?, SharedHandle::from_bytes(data.read()?.reserved));
-    ensure(object.imported)?;
+    ensure(object.imported == Some(shared.pool))?;
     address.write_with(|| machine().memory.import(&shared, object.pool.device, 0))
 }

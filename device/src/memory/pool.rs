@@ -11,7 +11,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-const TOKEN: &[u8] = b"Softwarp pool";
+const TOKEN: u64 = u64::from_le_bytes(*b"Softwarp");
 
 #[derive(Clone, Copy, Default)]
 pub struct PoolUsage {
@@ -40,13 +40,17 @@ impl Pool {
     /// A file that stands for the pool in another process.
     pub fn token(&self) -> Result<File> {
         let file = super::pages::memory_file(0)?;
-        file.write_all_at(&[TOKEN, &[self.device as u8]].concat(), 0).map_err(|_| Error::OutOfMemory).map(|()| file)
+        file.write_all_at(bytemuck::bytes_of(&[TOKEN, self.id, self.device as u64]), 0)
+            .map_err(|_| Error::OutOfMemory)
+            .map(|()| file)
     }
 
-    pub fn device_of_token(file: &File) -> Result<usize> {
-        let mut contents = [0; TOKEN.len() + 1];
-        Error::InvalidValue.unless(file.read_exact_at(&mut contents, 0).is_ok() && contents.starts_with(TOKEN))?;
-        Ok(contents[TOKEN.len()].into())
+    /// The pool's id and device in its own process.
+    pub fn read_token(file: &File) -> Result<(Id, usize)> {
+        let mut words = [0; 3];
+        Error::InvalidValue
+            .unless(file.read_exact_at(bytemuck::bytes_of_mut(&mut words), 0).is_ok() && words[0] == TOKEN)?;
+        Ok((words[1], words[2] as usize))
     }
 
     fn charge(&self, size: u64) -> Result {

@@ -19,7 +19,9 @@ pub struct SharedHandle {
     inode: u64,
     offset: u64,
     size: u64,
-    unused: [u64; 3],
+    /// The id of the pool that the memory came from, or 0.
+    pub pool: Id,
+    unused: [u64; 2],
 }
 
 impl SharedHandle {
@@ -31,7 +33,8 @@ impl SharedHandle {
             inode,
             offset,
             size,
-            unused: [0; 3],
+            pool: 0,
+            unused: [0; 2],
         })
     }
 
@@ -96,7 +99,8 @@ impl Memory {
         let _nothing_runs = self.remapping.write();
         self.bank(Kind::Device, allocation.device).with_zone(|zone| {
             let offset = allocation.address - zone.reservation.range().start;
-            SharedHandle::new(zone.share(allocation.address, allocation.size)?, offset, allocation.size)
+            let handle = SharedHandle::new(zone.share(allocation.address, allocation.size)?, offset, allocation.size)?;
+            Ok(SharedHandle { pool: if let Owner::Pool(pool) = &allocation.owner { pool.id } else { 0 }, ..handle })
         })
     }
 
