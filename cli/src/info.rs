@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 pub fn info(options: &DeviceOptions) -> anyhow::Result<ExitCode> {
     let settings = options.settings()?;
+    device::settings::unknown_variables().for_each(|message| device::report(&message));
     let libraries = match Installation::find() {
         Ok(Installation { folder, sonames }) => format!("{} in {}", sonames.join(", "), folder.display()),
         Err(error) => format!("none: {error}"),

@@ -5,8 +5,9 @@ mod inspect;
 mod installation;
 mod options;
 mod run;
+mod shell;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -22,10 +23,14 @@ struct Arguments {
 enum Command {
     /// Run a program on Softwarp's libraries, even if it bundles NVIDIA's
     Run(run::Arguments),
+    /// Print the exports that give a shell the effect of `run`: eval "$(softwarp env)"
+    Env(options::DeviceOptions),
     /// Tell whether an executable, library, fatbin, cubin or PTX file will run, and if not, why
     Inspect(inspect::Arguments),
     /// Describe the device, the engine and the installed libraries
     Info(options::DeviceOptions),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// As clap gives for bad arguments.
@@ -39,10 +44,19 @@ fn print(text: &str) -> io::Result<()> {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "softwarp", &mut script);
+    print(&String::from_utf8_lossy(&script))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
+        Command::Env(options) => shell::env(&options),
+        Command::Completions { shell } => completions(shell),
         Command::Info(options) => info::info(&options),
     };
     result.unwrap_or_else(|error| {

@@ -1,6 +1,6 @@
 //! `softwarp run`. The program replaces this process, so signals and the exit status are its own.
 
-use crate::installation::Installation;
+use crate::installation::{Installation, extended_list};
 use crate::options::DeviceOptions;
 use anyhow::Context;
 use std::ffi::OsString;
@@ -34,24 +34,15 @@ fn name_for_loader(folder: &Path) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
 }
 
-/// An empty entry would stand for the current folder.
-fn list(entries: impl Iterator<Item = OsString>) -> OsString {
-    entries.filter(|entry| !entry.is_empty()).collect::<Vec<_>>().join(":".as_ref())
-}
-
 pub fn run(Arguments { options, command }: Arguments) -> anyhow::Result<ExitCode> {
     options.settings()?;
     let installation = Installation::find()?;
     let folder =
         name_for_loader(&installation.folder).with_context(|| format!("cannot open {:?}", installation.folder))?;
-    // RPATH beats LD_LIBRARY_PATH, but a library that is already loaded beats both. The user's own preloads stay
-    // first, which a sanitizer's runtime requires. A look-up that names no version finds the newest library.
-    let preloads = installation.sonames.iter().rev().map(|name| folder.join(name).into());
     let error = Command::new(&command[0])
         .args(&command[1..])
         .envs(options.variables())
-        .env("LD_PRELOAD", list(std::env::var_os("LD_PRELOAD").into_iter().chain(preloads)))
-        .env("LD_LIBRARY_PATH", list([folder.clone().into()].into_iter().chain(std::env::var_os("LD_LIBRARY_PATH"))))
+        .envs(installation.list_entries(&folder, &folder).map(extended_list))
         .exec();
     eprintln!("softwarp: cannot run {:?}: {error}", command[0]);
     // As a shell does.

@@ -15,8 +15,9 @@ const REMEMBERED_PROGRAMS: usize = 16;
 pub(crate) fn with_compiler_stack<T>(
     compile: impl FnOnce() -> std::result::Result<T, ptx_jit::Error>,
 ) -> std::result::Result<T, Failure> {
+    let stack_bytes = COMPILER_STACK_BYTES.min(crate::host::address_space() as usize / 32);
     let crashed = |_| Failure { error: Error::Unknown, message: "the compiler failed; please report this".into() };
-    Ok(catch_unwind(AssertUnwindSafe(|| stacker::grow(COMPILER_STACK_BYTES, compile))).map_err(crashed)??)
+    Ok(catch_unwind(AssertUnwindSafe(|| stacker::grow(stack_bytes, compile))).map_err(crashed)??)
 }
 
 /// What a program can set on a kernel, for one device.

@@ -9,6 +9,7 @@ mod decompress;
 mod error;
 mod event;
 pub mod graph;
+mod host;
 mod kernel;
 mod kernel_host;
 mod launch;

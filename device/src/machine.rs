@@ -46,6 +46,7 @@ impl Machine {
 
     fn new() -> Result<Self> {
         let settings = Settings::from_environment().map_err(|message| Error::InvalidValue.because(message))?;
+        crate::settings::unknown_variables().for_each(|message| report(&message));
         Error::NoDevice.unless(!settings.visible_devices.is_empty())?;
         if let Some(filter) = settings.log.clone() {
             let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);

@@ -1,5 +1,6 @@
 //! Every environment variable, read and validated in one place. `docs/settings.md` describes them.
 
+use crate::host;
 use ptx_jit::{Cache, Engine};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -10,6 +11,12 @@ const MAX_THREADS: usize = 1024;
 const CACHE_BYTES: u64 = 1 << 30;
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_MEMORY: u64 = 1 << 40;
+const VARIABLES: &[&str] = &[
+    "THREADS", "DEVICES", "MEMORY", "ARCH", "ENGINE", "LOG", "CHECK", "SHUFFLE", "REPORT", "PROFILE", "DEBUG",
+    "PERF_MAP",
+];
+/// Set by the `softwarp` command and by the repository's scripts.
+const INTERNAL_VARIABLES: &[&str] = &["JOURNAL", "DIST", "TOOLCHAIN"];
 const ARCHITECTURES: [u32; 17] = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 120, 121];
 
 #[derive(Clone, Debug)]
@@ -52,7 +59,7 @@ impl Settings {
             threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             devices,
             visible_devices: visible.map_or_else(|| (0..devices).collect(), |list| parse_visible(&list, devices)),
-            memory: memory.unwrap_or_else(|| (host_memory() / 4 * 3 / devices as u64).next_multiple_of(MIN_MEMORY)),
+            memory: memory.unwrap_or_else(|| default_memory(devices)),
             architecture: architecture.unwrap_or(80),
             engine: source.get("SOFTWARP_ENGINE", "jit, avx2 or interpreter", parse_engine)?.unwrap_or_default(),
             log: source
@@ -140,12 +147,21 @@ pub fn uuid_text(index: usize) -> String {
     format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }
 
-/// The machine's memory, or the container's share of it.
-pub(crate) fn host_memory() -> u64 {
-    // SAFETY: `sysconf` has no preconditions.
-    let physical = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    limits.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok()).fold(physical, u64::min)
+fn default_memory(devices: usize) -> u64 {
+    let total = (host::memory() / 4 * 3).min(host::address_space() / 4);
+    (total / devices as u64).next_multiple_of(MIN_MEMORY)
+}
+
+/// A line for each variable that looks like ours and is not.
+pub fn unknown_variables() -> impl Iterator<Item = String> {
+    let is_unknown = |name: &String| {
+        name.strip_prefix("SOFTWARP_")
+            .is_some_and(|rest| !VARIABLES.contains(&rest) && !INTERNAL_VARIABLES.contains(&rest))
+    };
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    names
+        .filter(is_unknown)
+        .map(|name| format!("{name} is ignored; the variables are SOFTWARP_{}", VARIABLES.join(", SOFTWARP_")))
 }
 
 #[cfg(test)]

@@ -61,7 +61,7 @@ impl Memory {
         work(match &mut *space {
             Some(space) => space,
             empty => {
-                let pages = Reservation::new(ADDRESS_SPACE)?;
+                let pages = Reservation::new(ADDRESS_SPACE.min(crate::host::address_space() / 8))?;
                 self.mappable.get_or_init(|| pages.range());
                 empty.insert(AddressSpace { free: FreeRanges::new(pages.range()), pages, reserved: BTreeMap::new() })
             }

@@ -167,7 +167,8 @@ fn footprint(size: u64) -> u64 {
 impl Memory {
     pub(crate) fn new(devices: usize, capacity: u64) -> Self {
         let mut banks: Vec<_> = (0..devices).map(|device| Bank::new(Access::owned_by(device), capacity)).collect();
-        banks.push(Bank::new(Access::ALL, (capacity * devices as u64).max(crate::settings::host_memory())));
+        let shared = (capacity * devices as u64).max(crate::host::memory()).min(crate::host::address_space() / 8);
+        banks.push(Bank::new(Access::ALL, shared));
         Self { banks, ..Self::default() }
     }
 

@@ -28,7 +28,7 @@ impl Reservation {
             }
             size /= 2;
         }
-        Err(Error::OutOfMemory)
+        Err(Error::OutOfMemory.because("there is no address space left for the device's memory; raise ulimit -v"))
     }
 
     pub fn range(&self) -> Range<u64> {

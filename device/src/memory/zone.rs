@@ -27,7 +27,12 @@ pub struct Zone {
 impl Zone {
     /// The reservation is much larger than `capacity`, so that fragmentation never makes an allocation fail.
     pub fn new(capacity: u64, access: Access) -> Result<Self> {
-        let reservation = Reservation::new(capacity * 4 + (1 << 32))?;
+        let is_limited = crate::host::address_space() != u64::MAX;
+        let reservation = Reservation::new(if is_limited {
+            capacity + capacity / 8 + 4 * GRANULE
+        } else {
+            capacity * 4 + (1 << 32)
+        })?;
         let free = FreeRanges::new(reservation.range());
         let max_idle = MAX_IDLE_GRANULES.min((capacity / 8 / GRANULE) as usize + 1);
         Ok(Self {
