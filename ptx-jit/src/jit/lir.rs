@@ -173,6 +173,8 @@ pub enum Lop {
     First(Type),
     /// `(pointer)`, to every element.
     SplatLoad(Elements),
+    /// `(pointer)`, to the low half.
+    HalfLoad(At),
     /// `(pointer, mask)`.
     VectorLoad(Elements),
     /// `(pointer, value, mask)`.

@@ -96,11 +96,9 @@ fn perform(
                     Operand::take(&mut &args[..], access.space.address_type()).get(lanes.trailing_zeros() as usize);
                 let is_usable =
                     matches!(action, Action::Load | Action::Check) || memory.region(access.space, address).writable;
-                *window = if is_usable {
-                    vector_window(memory, access, form, address, operands.base)
-                } else {
-                    Window::default()
-                };
+                let centre = if index.is_some() { operands.base } else { address };
+                *window =
+                    if is_usable { vector_window(memory, access, form, address, centre) } else { Window::default() };
             }
         }
         Service::Helper(helper, rows) => {
@@ -144,10 +142,10 @@ fn window_between(start: i128, end: i128, valid: u64, unit: u32, size: i128) -> 
 }
 
 /// The window around an address that an active lane has just used.
-fn vector_window(memory: &mut BlockMemory, access: Access, form: WindowForm, address: u64, base: u64) -> Window {
+fn vector_window(memory: &mut BlockMemory, access: Access, form: WindowForm, address: u64, centre: u64) -> Window {
     let region = memory.region(access.space, address);
     let reach = form.step.map(|step| i128::from(step) << 30);
-    let start = reach.map_or(0, |reach| i128::from(base) - reach).max(region.start.into());
+    let start = reach.map_or(0, |reach| i128::from(centre) - reach).max(region.start.into());
     let end = reach.map_or(i128::MAX, |reach| start + 2 * reach - i128::from(form.unit)).min(region.end.into());
     window_between(start, end, address, form.unit, access.bytes().into())
 }

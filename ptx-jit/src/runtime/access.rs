@@ -121,11 +121,14 @@ pub fn atomic(
     const SUM: AtomicOp = AtomicOp::FloatAdd(Denormals::Flush);
     let (rows, ty) = ((mask, args, results), access.element_type());
     match (op, access.size) {
-        (ADD, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(ADD, Type::B32, old, a, b)),
-        (SUM, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(SUM, Type::B32, old, a, b)),
-        (_, 2) => update_lanes::<2>(memory, access, rows, |old, a, b| combine(op, ty, old, a & 0xffff, b & 0xffff)),
-        (_, 4) => update_lanes::<4>(memory, access, rows, |old, a, b| combine(op, Type::B32, old, a, b)),
-        _ => update_lanes::<8>(memory, access, rows, |old, a, b| combine(op, Type::B64, old, a, b)),
+        (ADD, 4) => update_lanes::<4, true>(memory, access, rows, |old, a, b| combine(ADD, Type::B32, old, a, b)),
+        (ADD, 8) => update_lanes::<8, true>(memory, access, rows, |old, a, b| combine(ADD, Type::B64, old, a, b)),
+        (SUM, 4) => update_lanes::<4, false>(memory, access, rows, |old, a, b| combine(SUM, Type::B32, old, a, b)),
+        (_, 2) => {
+            update_lanes::<2, false>(memory, access, rows, |old, a, b| combine(op, ty, old, a & 0xffff, b & 0xffff))
+        }
+        (_, 4) => update_lanes::<4, false>(memory, access, rows, |old, a, b| combine(op, Type::B32, old, a, b)),
+        _ => update_lanes::<8, false>(memory, access, rows, |old, a, b| combine(op, Type::B64, old, a, b)),
     }
 }
 
@@ -140,7 +143,8 @@ fn prefetch_for_writing(address: u64) {
     }
 }
 
-fn update_lanes<const SIZE: u32>(
+/// A sum needs no second try, if `ADDS`.
+fn update_lanes<const SIZE: u32, const ADDS: bool>(
     memory: &mut BlockMemory,
     access: Access,
     (mask, mut args, results): (u32, &[Lanes], &mut [Lanes]),
@@ -162,14 +166,20 @@ fn update_lanes<const SIZE: u32>(
         while lanes_of(rest).next().is_some_and(|lane| address.get(lane) == target) {
             rest &= rest - 1;
         }
-        memory.place(first, access.space, target, (SIZE, SIZE), true)?.update(|old| {
+        let place = memory.place(first, access.space, target, (SIZE, SIZE), true)?;
+        let mut apply = |old: u128| {
             let mut value = old as u64;
             for lane in lanes_of(before ^ rest) {
                 put(results, ty, 0, lane, value);
                 value = combine(value, operand.get(lane), new.get(lane));
             }
             value.into()
-        });
+        };
+        if ADDS {
+            apply(place.add(lanes_of(before ^ rest).map(|lane| operand.get(lane)).fold(0, u64::wrapping_add).into()));
+        } else {
+            place.update(apply);
+        }
     }
     Ok(())
 }

@@ -210,6 +210,14 @@ impl Place {
     }
 
     #[inline(always)]
+    pub fn add(self, term: u128) -> u128 {
+        if self.private {
+            return self.update(|old| old.wrapping_add(term));
+        }
+        with_cell!(self, |cell| cell.fetch_add(term as _, SeqCst).into())
+    }
+
+    #[inline(always)]
     pub fn update(self, mut update: impl FnMut(u128) -> u128) -> u128 {
         if self.private {
             let old = self.load();

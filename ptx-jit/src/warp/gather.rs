@@ -3,7 +3,9 @@
 
 use super::Lowering;
 use super::builder::Test;
+use super::nearby::Gathering;
 use super::pattern::Pattern;
+use super::permute::Wanted;
 use super::shape::{Indexed, Shape};
 use super::span::{Linear, is_write, space_start};
 use super::values::{Registers, Scalar, halves};
@@ -88,12 +90,15 @@ impl Lowering<'_> {
         parts: &[Operand],
         mut test: impl FnMut(&mut Self, usize, Operand) -> Operand,
     ) -> Operand {
-        let found = parts.iter().enumerate().fold(Operand::ZERO, |found, (part, &vector)| {
-            let (mask, active) = (test(self, part, vector), self.active_mask(part, ty));
-            let mask = self.out.mask_int(And, ty, mask, active);
-            self.out.mask_int(Or, ty, found, mask)
-        });
-        self.out.scalar(Lop::MaskToBits(ty), &[found])
+        let masks: Registers = parts.iter().enumerate().map(|(part, &vector)| test(self, part, vector)).collect();
+        if self.active == Operand::ALL {
+            let any = masks.into_iter().fold(Operand::ZERO, |any, mask| self.out.mask_int(Or, ty, any, mask));
+            return self.out.scalar(Lop::MaskToBits(ty), &[any]);
+        }
+        let masks =
+            if ty == B64 { masks.chunks(2).map(|pair| self.out.mask(Lop::MaskConcat, pair)).collect() } else { masks };
+        let lanes = self.masks_to_bits(&masks);
+        self.out.sets(And, lanes, self.active)
     }
 
     fn checked_gather(&mut self, value: Value, inst: &Inst, access: Access, address: Scattered) -> Registers {
@@ -151,8 +156,27 @@ impl Lowering<'_> {
             let too_large = this.out.mask(Lop::VectorCompare(Cond::GtU, B32), &[raw[part], largest]);
             this.out.mask_int(Or, B32, outside, too_large)
         });
-        let (failed, form) =
-            (self.out.int(Or, B64, outside, bad_base), WindowForm { unit, step: address.index.map(|_| step as u32) });
+        let failed = self.out.int(Or, B64, outside, bad_base);
+        // Addresses that lie in a window of modest size make indices of half the width.
+        let narrows = (ty, access.space) == (B64, Space::Generic) && self.shapes.variant.safe_scale == 1;
+        let scale =
+            if access.size < 4 && !self.has_margins(access.space) { 1 } else { access.align.min(access.size.max(4)) };
+        let transfer = |this: &mut Self| {
+            if !narrows {
+                return transfer(this);
+            }
+            let narrow = |pair: &[Operand]| {
+                let steps = [pair[0], pair[1]].map(|addresses| {
+                    let offsets = this.out.vector_int(Add, B64, addresses, bias);
+                    this.out.vector_int(ShrU, B64, offsets, Operand::Imm(scale.ilog2().into()))
+                });
+                this.out.vector(Lop::Truncate, &steps)
+            };
+            let indices: Registers = raw.chunks(2).map(narrow).collect();
+            this.gather_all(value, inst, access, Indexing { ty: B32, scale }, start, &indices)
+        };
+        let step = if narrows { Some(scale.into()) } else { address.index.map(|_| step as u32) };
+        let form = WindowForm { unit, step };
         self.choose(Test(Cond::Ne, B64, failed, Operand::ZERO), true, transfer, |this| {
             this.memory_service(value, inst, Some((site, form)))
         })
@@ -189,7 +213,17 @@ impl Lowering<'_> {
             }
         }
         let (skips, count) = (self.used_offsets(value, access), self.part_count(wider));
-        let gather = |part| {
+        let may_lie_nearby =
+            self.may_lie_nearby(access, indexing) && !matches!(self.shapes.of[inst.args[0]], Shape::Affine(_));
+        let gather = |part: usize| {
+            if may_lie_nearby {
+                return self
+                    .load_nearby_or_gather(
+                        Gathering { access, skips: &skips, indexing, base, indices: indices[part] },
+                        part,
+                    )
+                    .into_vec();
+            }
             let (indices, mask) = (narrowed(self, indices, indexing.ty, part), self.active_mask(part, wider));
             self.gather_elements(access, space_start(access.space), &skips, indexing, [base, indices, mask])
         };
@@ -205,7 +239,7 @@ impl Lowering<'_> {
         registers
     }
 
-    /// Gives a vector for each of `skips`. Narrow elements that lie close together share a gather.
+    /// Gives a vector for each of `skips`. Elements that lie close together share a gather.
     pub(super) fn gather_elements(
         &mut self,
         access: Access,
@@ -214,6 +248,13 @@ impl Lowering<'_> {
         indexing: Indexing,
         [pointer, indices, mask]: [Operand; 3],
     ) -> Vec<Operand> {
+        if (access.size, indexing.ty) == (4, B32)
+            && let [first, second, ref rest @ ..] = *skips
+            && second == first + 4
+        {
+            let pair = self.gather_pair(at.plus(first), indexing, [pointer, indices, mask]);
+            return [pair, self.gather_elements(access, at, rest, indexing, [pointer, indices, mask])].concat();
+        }
         let (size, mut last) = (access.size, None);
         let element = |&skip: &i64| {
             if size >= 4 || !self.has_margins(access.space) {
@@ -227,6 +268,19 @@ impl Lowering<'_> {
             self.narrow_field(words, Operand::Imm(8 * (skip - start)), size)
         };
         skips.iter().map(element).collect()
+    }
+
+    /// A gather's time goes by the number of its elements, whatever their size.
+    fn gather_pair(&mut self, at: At, indexing: Indexing, [pointer, indices, mask]: [Operand; 3]) -> Vec<Operand> {
+        let width = self.out.target.lanes();
+        let halves = [0, 1].map(|half| {
+            let (indices, mask) = (self.half(indices, half), self.mask_half(mask, half));
+            self.gather(Elements { at, size: 8 }, indexing, pointer, indices, mask)
+        });
+        let wanted = |word: usize| {
+            (0..width).map(|lane| Some((halves[2 * lane / width], (2 * lane + word) % width))).collect::<Wanted>()
+        };
+        self.out.pick_all(vec![wanted(0), wanted(1)])
     }
 
     /// Narrow elements, whose indices count bytes, come from the aligned word that holds them, which shares their page.

@@ -7,6 +7,7 @@ mod control;
 pub mod flow;
 pub mod gang;
 mod gather;
+mod nearby;
 mod pattern;
 mod permute;
 mod prefetch;
@@ -49,7 +50,7 @@ struct Lowering<'a> {
     wanted_as_scalar: Table<Value, bool>,
     range_tests: Table<Value, bool>,
     is_used: Table<Value, bool>,
-    leaps: Table<Value, bool>,
+    leaps: Table<Value, (bool, bool)>,
     /// Pointers, and lines from each, that this block of code has asked for.
     prefetched: FxHashSet<(Operand, i64)>,
     /// The active lanes, a bit each. Never zero.

@@ -1,7 +1,7 @@
 //! Builds vectors from the elements of others, at places that are known when compiling.
 
 use super::builder::Builder;
-use crate::ir::Type;
+use crate::ir::{Cond, Type};
 use crate::jit::lir::*;
 
 /// For each 32-bit element, a register and an index in it. `None` can be anything.
@@ -27,6 +27,21 @@ impl Builder<'_> {
             self.stagger(&sources, &mut all);
         }
         all.iter().map(|wanted| self.pick(wanted)).collect()
+    }
+
+    /// Picks by indices that count the elements of all sources.
+    pub fn permute(&mut self, sources: &[Operand], indices: Operand) -> Operand {
+        let (together, width) = (self.target.permute_sources(), self.target.lanes());
+        let mut result = None;
+        for (first, group) in (0..).step_by(together * width).zip(sources.chunks(together)) {
+            let picked = self.vector(Lop::Permute, &[&[indices], group].concat());
+            result = Some(result.map_or(picked, |earlier| {
+                let last_of_earlier = self.splat(Type::B32, Operand::Imm(first - 1));
+                let from_here = self.mask(Lop::VectorCompare(Cond::GtS, Type::B32), &[indices, last_of_earlier]);
+                self.select(Type::B32, from_here, picked, earlier)
+            }));
+        }
+        result.expect("there are sources")
     }
 
     /// Packs what `all` want from `sources` into vectors, so that each needs only one of those.

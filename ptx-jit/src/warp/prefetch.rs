@@ -1,4 +1,4 @@
-//! Prefetches for loops that leap through memory, as over a column or by the size of the grid.
+//! Prefetches for blocks with many narrow rows, and for loops that leap, as down a column or by the size of the grid.
 //!
 //! The CPU cannot follow so many short runs. But what lies a little after each belongs to the next blocks.
 
@@ -10,11 +10,13 @@ use crate::jit::lir::*;
 
 const LINE: i64 = 64;
 const DISTANCE: i64 = 2048;
+const ROW_DISTANCE: i64 = 128;
+const MANY_ROWS: usize = 4;
 /// A constant step of this many bytes or elements is a leap.
 const LEAP: u64 = 4096;
 
-/// Marks the values that move on with the block's x, and far with each turn of an outermost loop.
-pub fn find_leaps(shapes: &Shapes) -> Table<Value, bool> {
+/// For each value: whether it moves on with the block's x, and whether far with each turn of an outermost loop.
+pub fn find_leaps(shapes: &Shapes) -> Table<Value, (bool, bool)> {
     let (function, cfg) = (shapes.function, shapes.cfg);
     let mut follows_block = Table::filled(function.insts.len(), false);
     let mut leaps = follows_block.clone();
@@ -40,14 +42,17 @@ pub fn find_leaps(shapes: &Shapes) -> Table<Value, bool> {
                 };
         }
     }
-    leaps.iter().map(|(value, &leaps)| leaps && follows_block[value]).collect()
+    leaps.iter().map(|(value, &leaps)| (follows_block[value], leaps)).collect()
 }
 
 impl Lowering<'_> {
     pub(super) fn prefetch(&mut self, address: Value, span: &Span) {
-        if span.access.space != Space::Generic || !self.leaps[address] {
+        let (follows_block, leaps) = self.leaps[address];
+        let is_narrow = span.rows.len() >= MANY_ROWS && self.shapes.cfg.header[self.out.block].is_none();
+        if span.access.space != Space::Generic || !follows_block || !(leaps || is_narrow) {
             return;
         }
+        let distance = if leaps { DISTANCE } else { ROW_DISTANCE };
         let bytes = i64::from(span.access.bytes());
         for (&(at, pointer), offsets) in span.rows.iter().zip(span.offsets.chunks(span.offsets.len() / span.rows.len()))
         {
@@ -55,7 +60,7 @@ impl Lowering<'_> {
                 offsets.iter().fold((0, 0), |(least, most), &offset| (offset.min(least), offset.max(most)));
             if least < most && most - least < 2 * bytes * offsets.len() as i64 {
                 for offset in (least..most + bytes).step_by(LINE as usize) {
-                    let at = at.plus(offset + DISTANCE);
+                    let at = at.plus(offset + distance);
                     if self.prefetched.insert((pointer, (i64::from(at.1) + LINE / 2).div_euclid(LINE))) {
                         self.out.act(Lop::Prefetch(at), &[pointer]);
                     }

@@ -138,6 +138,19 @@ impl Lowering<'_> {
     fn load_slice(&mut self, value: Value, span: &Span, slice: usize, whole: bool) -> Registers {
         let (ty, skips) = (span.access.element_type(), self.used_offsets(value, span.access));
         let (width, lanes) = (self.out.width(ty), self.out.target.lanes());
+        if let [low, high] = &span.segments(slice * lanes, lanes, lanes).collect::<Vec<_>>()[..]
+            && span.is_padded
+            && span.access.size == 4
+            && low.has_step(4)
+            && high.has_step(4)
+        {
+            let joined = |skip: &i64| {
+                let halves = [low, high]
+                    .map(|half| self.load_once(Lop::HalfLoad(half.at.plus(half.offsets[0] + skip)), &[half.pointer]));
+                self.out.vector(Lop::Concat, &halves)
+            };
+            return skips.iter().map(joined).collect();
+        }
         let mut registers = vec![None; skips.len() * halves(ty)];
         for half in 0..halves(ty) {
             let part = slice * halves(ty) + half;

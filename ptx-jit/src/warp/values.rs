@@ -139,11 +139,15 @@ impl Lowering<'_> {
             let (bits, first) = (self.bits(value), slice * self.out.target.lanes() + half * self.out.width(ty));
             return self.out.mask_from_bits(bits, if self.shapes.of[value].is_uniform() { 0 } else { first }, ty);
         };
-        match (masks[slice], ty) {
-            (Operand::Imm(bits), Type::B64) => self.out.constant_mask(bits >> (half * self.out.width(ty)), ty),
-            (mask, Type::B64) if self.out.mask_halves.contains_key(&mask) => self.out.mask_halves[&mask][half],
-            (mask, Type::B64) => self.out.mask(Lop::MaskHalf(half == 1), &[mask]),
-            (mask, _) => mask,
+        if ty == Type::B64 { self.mask_half(masks[slice], half) } else { masks[slice] }
+    }
+
+    /// From a mask of 32-bit elements, that of its low or its high half as 64-bit ones.
+    pub(super) fn mask_half(&mut self, mask: Operand, half: usize) -> Operand {
+        match (mask, self.out.mask_halves.get(&mask)) {
+            (Operand::Imm(bits), _) => self.out.constant_mask(bits >> (half * self.out.width(Type::B64)), Type::B64),
+            (_, Some(halves)) => halves[half],
+            _ => self.out.mask(Lop::MaskHalf(half == 1), &[mask]),
         }
     }
 

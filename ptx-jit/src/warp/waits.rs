@@ -239,16 +239,7 @@ impl Lowering<'_> {
             // It may be another slice's register, whose meaning is not this one's.
             return self.out.here(Class::Vector, Lop::Copy, &[picked]).into();
         }
-        let (indices, together) = (self.part(lanes, slice), self.out.target.permute_sources());
-        let mut result = None;
-        for (first, group) in (0..).step_by(together * width).zip(sources.chunks(together)) {
-            let picked = self.out.vector(Lop::Permute, &[&[indices], group].concat());
-            result = Some(result.map_or(picked, |earlier| {
-                let last_of_earlier = self.out.splat(B32, Operand::Imm(first - 1));
-                let from_here = self.out.mask(Lop::VectorCompare(Cond::GtS, B32), &[indices, last_of_earlier]);
-                self.out.select(B32, from_here, picked, earlier)
-            }));
-        }
-        result.expect("a warp has a slice")
+        let indices = self.part(lanes, slice);
+        self.out.permute(sources, indices)
     }
 }

@@ -57,6 +57,10 @@ impl Emitter<'_> {
                 self.load_scalar(RAX, size, from);
                 self.vector_operation(Lop::Splat(Type::B32), dst, &[Place::Register(RAX)]);
             }
+            Lop::HalfLoad(at) => {
+                let from = self.address(at, args[0]);
+                self.out.vector(MOVUPS.length(self.out.evex.into()), dst, 0, from);
+            }
             Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
             Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
             Lop::Gather(elements, indexing) => self.gather(elements, indexing, dst, args),

@@ -209,8 +209,8 @@ impl Emitter<'_> {
             Check(site) => self.check(site, dst, args),
             Int(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros | TrailingZeros | Sext
             | Trunc => self.scalar(op, dst, args),
-            Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | VectorLoad(_) | VectorStore(_) | Gather(..)
-            | Scatter(..) => self.access(op, dst, args),
+            Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | HalfLoad(_) | VectorLoad(_) | VectorStore(_)
+            | Gather(..) | Scatter(..) => self.access(op, dst, args),
             Float(..) | Fused(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {
                 self.mask_operation(op, dst, args)
