@@ -12,7 +12,9 @@ pub use variant::{Target, Variant};
 
 use crate::alloc::{self, Saved};
 use crate::ir::{self, Annotated, Cfg, Function, Inst, Table, Value};
-use crate::passes::{calls, combine, expand, locals, loops, reducible, simplify::simplify, ssa, tidy};
+use crate::passes::{
+    calls, combine, expand, flatten, locals, loops, reducible, rounding, simplify::simplify, ssa, tidy,
+};
 use crate::warp::{flow::Flow, regroup};
 use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, runtime, warp, x64};
 use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
@@ -108,6 +110,8 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     run_pass(f, "simplifying", |f| simplify(f, &variant));
     let mut changed =
         run_pass(f, "laying out locals", |f| locals::lay_out_locals(f, (!info.unbounded_stack).then_some(local_size)));
+    changed |= run_pass(f, "avoiding rounding down", |f| rounding::avoid_rounding_down(f, &variant));
+    changed |= run_pass(f, "flattening branches", flatten::flatten_branches);
     changed |= run_pass(f, "expanding", |f| expand_for_target(f, &variant));
     if changed {
         run_pass(f, "simplifying again", |f| simplify(f, &variant));

@@ -4,9 +4,12 @@ pub mod calls;
 pub mod combine;
 pub mod expand;
 pub mod facts;
+pub mod flatten;
 pub mod locals;
 pub mod loops;
+
 pub mod reducible;
+pub mod rounding;
 mod rules;
 pub mod simplify;
 pub mod ssa;

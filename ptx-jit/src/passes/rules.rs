@@ -16,6 +16,11 @@ impl Simplifier<'_> {
             }
             .or_else(|| self.integer(op, ty, args[0], args[1])),
             Op::Sext if self.facts[args[0]].is_nonnegative(B32) => Some(self.make(Op::Zext, ty, args)),
+            Op::Convert(Conversion::UnsignedToFloat, mode)
+                if self.facts[args[0]].is_nonnegative(self.function.insts[args[0]].ty) =>
+            {
+                Some(self.make(Op::Convert(Conversion::SignedToFloat, mode), ty, args))
+            }
             Op::Trunc => self.truncated(args[0]),
             Op::Compare(cond) => self.comparison(cond, args[0], args[1]),
             Op::Select => self.selection(ty, args[0], args[1], args[2]),

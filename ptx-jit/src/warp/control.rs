@@ -296,8 +296,11 @@ impl Lowering<'_> {
                         self.out.write(dst, Lop::Int(IntOp::Xor, self.out.bits), &[old, flipped]);
                     }
                     _ => {
-                        let mask = self.out.mask_from_bits(lanes, part * self.out.width(ty), ty);
-                        self.out.write(dst, Lop::VectorSelect(ty), &[mask, new, old]);
+                        // Active lanes that go elsewhere will bring their own values, if they come at all.
+                        match self.active_mask(part, ty) {
+                            Operand::ALL => self.out.write(dst, Lop::Copy, &[new]),
+                            mask => self.out.write(dst, Lop::VectorSelect(ty), &[mask, new, old]),
+                        }
                     }
                 }
             }

@@ -25,7 +25,9 @@ pub fn plan<'a>(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> F
         return single;
     }
     let paired = Flow::new(function, cfg, variant, lanes);
-    let fits = carried_registers(&paired) * slices <= variant.target.vector_registers() * 2 / 3;
+    // With narrow vectors a warp already keeps the CPU busy, except round a loop with a single chain.
+    let (least, most) = (usize::from(slices > 4), variant.target.vector_registers() * 2 / 3 / slices);
+    let fits = (least..=most).contains(&carried_registers(&paired));
     if paired.is_closed && fits && irregularity(&paired) <= irregularity(&single) { paired } else { single }
 }
 

@@ -77,7 +77,7 @@ impl Lowering<'_> {
         let (lanes, ty, target) = (self.out.target.lanes(), access.element_type(), self.out.target);
         let gains =
             span.segments(slice * lanes, lanes, lanes).any(|segment| match segment.has_step(access.size.into()) {
-                true => !target.has_masks() && (is_write(inst) || access.size < 4),
+                true => !target.has_masks() && (is_write(inst) && access.space == Space::Generic || access.size < 4),
                 _ if segment.row_is_level || is_write(inst) && segment.has_step(0) => false,
                 _ => {
                     self.window_count(&segment, access)
@@ -285,16 +285,13 @@ impl Lowering<'_> {
                     let start = segment.at.plus(segment.offsets[0] - segment.elements.start as i64 * i64::from(size));
                     let mask = self.segment_mask(&segment, part, ty, whole);
                     for (skip, &data) in (0..).step_by(size.into()).zip(&data) {
-                        self.out.act(
-                            Lop::VectorStore(Elements { at: start.plus(skip), size }),
-                            &[segment.pointer, data, mask],
-                        );
+                        self.store_masked(span, Elements { at: start.plus(skip), size }, [segment.pointer, data, mask]);
                     }
                 } else if whole
                     && size >= 4
                     && self.window_count(&segment, access) <= self.window_limit(access) * data.len()
                 {
-                    self.store_shuffled(access, &segment, &data);
+                    self.store_shuffled(span, &segment, &data);
                 } else {
                     let (indices, mask) =
                         (self.segment_indices(&segment), self.segment_mask(&segment, part, ty, whole));
@@ -309,6 +306,19 @@ impl Lowering<'_> {
             }
         }
         Registers::new()
+    }
+
+    /// Without mask registers a masked store can be very slow, and no other CPU sees the block's own memory rewritten.
+    fn store_masked(&mut self, span: &Span, elements: Elements, [pointer, mut data, mut mask]: [Operand; 3]) {
+        if mask != Operand::ALL && !self.out.target.has_masks() && span.is_padded && span.access.space != Space::Generic
+        {
+            let old = self.out.here(Class::Vector, Lop::VectorLoad(elements), &[pointer, Operand::ALL]).into();
+            (data, mask) = (
+                self.out.select(if elements.size == 8 { Type::B64 } else { Type::B32 }, mask, data, old),
+                Operand::ALL,
+            );
+        }
+        self.out.act(Lop::VectorStore(elements), &[pointer, data, mask]);
     }
 
     /// The lanes have one address, so any of them will do.
@@ -344,8 +354,8 @@ impl Lowering<'_> {
     }
 
     /// Puts the elements in the order of memory, and stores whole vectors with the gaps masked out.
-    fn store_shuffled(&mut self, access: Access, segment: &Segment, data: &[Operand]) {
-        let (lanes, words) = (self.out.target.lanes(), halves(access.element_type()));
+    fn store_shuffled(&mut self, span: &Span, segment: &Segment, data: &[Operand]) {
+        let (lanes, words) = (self.out.target.lanes(), halves(span.access.element_type()));
         let start = segment.offsets.iter().copied().min().unwrap_or(0);
         let mut windows = std::collections::BTreeMap::new();
         for (element, offset) in segment.elements.clone().zip(segment.offsets) {
@@ -360,7 +370,7 @@ impl Lowering<'_> {
             let covered = (0..lanes).filter(|&at| wanted[at].is_some()).fold(0, |mask, at| mask | 1 << at);
             let mask = self.out.constant_mask(covered, Type::B32);
             let at = segment.at.plus(start + (window * 4 * lanes) as i64);
-            self.out.act(Lop::VectorStore(Elements { at, size: 4 }), &[segment.pointer, vector, mask]);
+            self.store_masked(span, Elements { at, size: 4 }, [segment.pointer, vector, mask]);
         }
     }
 }

@@ -154,38 +154,49 @@ impl Emitter<'_> {
         });
     }
 
-    fn scatter_one_by_one(
-        &mut self,
-        Elements { at: At(anchor, displacement), size }: Elements,
-        indexing: Indexing,
-        args: &[Place],
-    ) {
+    fn scatter_one_by_one(&mut self, Elements { at, size }: Elements, indexing: Indexing, args: &[Place]) {
         let (wide_indices, wide) = (indexing.ty == Type::B64, size == 8);
         let [indices, data] = [0, 64].map(|offset| Mem::at(CONTEXT, (offset_of!(Context, results) + offset) as i32));
-        let element = |table: Mem, wide: bool| Mem { index: Some((RDX, 2 + u8::from(wide))), ..table };
-        let [next, done] = [(); 2].map(|()| self.out.asm.new_dynamic_label());
         self.out.vector(MOVUPS_STORE, reg(args[1]), 0, indices);
         self.out.vector(MOVUPS_STORE, reg(args[2]), 0, data);
+        let store = |this: &mut Self, element: &dyn Fn(Mem, bool) -> Mem| {
+            this.out.vector(MOVD.length(0).wide(wide), this.t0, 0, element(data, wide));
+            this.out.plain(true, if wide_indices { MOV } else { MOVSXD }, RDX, element(indices, wide_indices));
+            let to = this.scaled_address(at, args[0], indexing.scale);
+            let form = [PEXTRB.imm(0), PEXTRW.imm(0), MOVD_OUT, MOVD_OUT.wide(true)][size.ilog2() as usize];
+            this.out.vector(form.length(0), this.t0, 0, to);
+        };
+        if args[3] == Place::Imm(-1) {
+            for lane in 0..(self.target.lanes() >> u8::from(wide || wide_indices)) as i32 {
+                store(self, &|table, wide| Mem {
+                    displacement: table.displacement + (4 << u8::from(wide)) * lane,
+                    ..table
+                });
+            }
+            return;
+        }
+        let [next, done] = [(); 2].map(|()| self.out.asm.new_dynamic_label());
         self.mask_to_bits(RAX, args[3], if wide_indices { Type::B64 } else { element_type(size) });
         dynasm!(self.out.asm; .arch x64; test eax, eax; jz =>done; =>next; tzcnt edx, eax);
-        self.out.vector(MOVD.length(0).wide(wide), self.t0, 0, element(data, wide));
-        self.out.plain(true, if wide_indices { MOV } else { MOVSXD }, RDX, element(indices, wide_indices));
-        let scaled = Some((RDX, indexing.scale.ilog2() as u8));
-        let to = match (anchor_register(anchor), args[0]) {
-            (Some(base), Place::Imm(offset)) => Mem { base, index: scaled, displacement: displacement + offset as i32 },
-            (anchor, pointer) => {
-                if let Place::Imm(bits) = pointer {
-                    let constant: Rm = self.out.splat(true, bits as u64);
-                    dynasm!(self.out.asm; .arch x64; shl rdx, indexing.scale.ilog2() as i8);
-                    self.out.plain(true, &[0x03], RDX, constant);
-                } else {
-                    self.out.plain(true, LEA, RDX, Mem { base: reg(pointer), index: scaled, displacement: 0 });
-                }
-                Mem { base: RDX, index: anchor.map(|anchor| (anchor, 0)), displacement }
-            }
-        };
-        let form = [PEXTRB.imm(0), PEXTRW.imm(0), MOVD_OUT, MOVD_OUT.wide(true)][size.ilog2() as usize];
-        self.out.vector(form.length(0), self.t0, 0, to);
+        store(self, &|table, wide| Mem { index: Some((RDX, 2 + u8::from(wide))), ..table });
         dynasm!(self.out.asm; .arch x64; blsr eax, eax; jnz =>next; =>done);
+    }
+
+    /// With the index in `rdx`, which it may change.
+    fn scaled_address(&mut self, At(anchor, displacement): At, pointer: Place, scale: u8) -> Mem {
+        let scaled = Some((RDX, scale.ilog2() as u8));
+        match (anchor_register(anchor), pointer) {
+            (Some(base), Place::Imm(offset)) => {
+                return Mem { base, index: scaled, displacement: displacement + offset as i32 };
+            }
+            (None, Place::Register(_)) => return Mem { base: reg(pointer), index: scaled, displacement },
+            (_, Place::Imm(bits)) => {
+                let constant: Rm = self.out.splat(true, bits as u64);
+                dynasm!(self.out.asm; .arch x64; shl rdx, scale.ilog2() as i8);
+                self.out.plain(true, &[0x03], RDX, constant);
+            }
+            _ => self.out.plain(true, LEA, RDX, Mem { base: reg(pointer), index: scaled, displacement: 0 }),
+        }
+        Mem { base: RDX, index: anchor_register(anchor).map(|anchor| (anchor, 0)), displacement }
     }
 }

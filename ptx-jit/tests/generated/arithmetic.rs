@@ -67,6 +67,8 @@ const FLOAT: &[&str] = &[
     "<add|sub|mul>.<rn|rz|rm|rp><|.ftz><|||.sat>.f32 $F, #f, $f;",
     "fma.<rn|rz|rm|rp><|.ftz><|||.sat>.f32 $F, #f, $f, $f;",
     "div.<rn|rn|rz|rm|rp|full|approx><|.ftz>.f32 $F, $f, #f;",
+    "cvt.sat.f32.f32 %g0, #f; fma.rm<|.ftz>.f32 $F, %g0, <0f437c0000|0f3f800001|0f3e000000>, <0f4b400001|0f44000000|0f3f800000>;",
+    "<rcp|sqrt>.<rn|approx>.ftz.f32 $F, #f;",
     "<sqrt|rcp>.<rn|rn|rz|rm|rp><|.ftz>.f32 $F, #f;",
     "<ex2|lg2|sin|rcp>.approx<|.ftz>.f32 $F, #f;",
     "<min|max><|.ftz><||.NaN>.f32 $F, #f, $f;",
