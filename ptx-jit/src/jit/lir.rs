@@ -154,9 +154,9 @@ pub enum Lop {
     SelectIf(Cond, Type),
     /// Of a `B64`, by an immediate.
     RotateRight,
-    CountOnes,
     LeadingZeros,
-    /// Of a `B64`.
+    /// Of a `B64`, as is the next.
+    CountOnes,
     TrailingZeros,
     Sext,
     Trunc,

@@ -28,7 +28,13 @@ pub fn plan<'a>(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> F
     // With narrow vectors a warp already keeps the CPU busy, except round a loop with a single chain.
     let (least, most) = (usize::from(slices > 4), variant.target.vector_registers() * 2 / 3 / slices);
     let fits = (least..=most).contains(&carried_registers(&paired));
-    if paired.is_closed && fits && irregularity(&paired) <= irregularity(&single) { paired } else { single }
+    // More rows than this do not fit the scalar registers.
+    let has_few_rows = paired.shapes.of.values().all(|shape| shape.rows().is_none_or(|rows| rows <= 4));
+    if paired.is_closed && fits && has_few_rows && irregularity(&paired) <= irregularity(&single) {
+        paired
+    } else {
+        single
+    }
 }
 
 fn suits_a_gang(inst: &Inst) -> bool {

@@ -115,7 +115,7 @@ impl Lowering<'_> {
         let base = self.sum(B64, address.base);
         let transfer = |this: &mut Self| match inst.op {
             Op::Atomic(op, _) => this.shared_atomic(value, inst, op, &indices),
-            _ => this.gather_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices),
+            _ => this.transfer_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices),
         };
         if self.is_valid(inst.args[0], access, is_write(inst)) {
             return transfer(self);
@@ -173,13 +173,38 @@ impl Lowering<'_> {
                 this.out.vector(Lop::Truncate, &steps)
             };
             let indices: Registers = raw.chunks(2).map(narrow).collect();
-            this.gather_all(value, inst, access, Indexing { ty: B32, scale }, start, &indices)
+            this.transfer_all(value, inst, access, Indexing { ty: B32, scale }, start, &indices)
         };
         let step = if narrows { Some(scale.into()) } else { address.index.map(|_| step as u32) };
         let form = WindowForm { unit, step };
         self.choose(Test(Cond::Ne, B64, failed, Operand::ZERO), true, transfer, |this| {
             this.memory_service(value, inst, Some((site, form)))
         })
+    }
+
+    fn transfer_all(
+        &mut self,
+        value: Value,
+        inst: &Inst,
+        access: Access,
+        indexing: Indexing,
+        base: Operand,
+        indices: &[Operand],
+    ) -> Registers {
+        let in_vectors = |this: &mut Self| this.gather_all(value, inst, access, indexing, base, indices);
+        let thins_out = self.shapes.cfg.header[self.out.block].is_some() && self.active.reg().is_some();
+        if !thins_out || indexing.ty != B32 || access.count > 4 || !self.affords_alternatives() {
+            return in_vectors(self);
+        }
+        let is_sparse = self.is_sparse();
+        self.choose(is_sparse, false, in_vectors, |this| {
+            this.access_in_turn(value, inst, access, indexing.scale, base, indices)
+        })
+    }
+
+    /// In a large function, a second way to do each access costs more in the caches than it gains.
+    pub(super) fn affords_alternatives(&self) -> bool {
+        self.function.insts.len() <= 4000
     }
 
     fn gather_all(

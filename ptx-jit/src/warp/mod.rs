@@ -14,6 +14,7 @@ mod prefetch;
 mod ranges;
 pub mod regroup;
 mod scalars;
+mod serial;
 mod services;
 pub mod shape;
 mod slicing;

@@ -9,9 +9,6 @@ use crate::jit::lir::*;
 use IntOp::*;
 use Type::{B32, B64};
 
-/// In larger functions, the second way to do each load costs more in the caches than it gains.
-const LARGEST_FUNCTION: usize = 4000;
-
 /// A checked load, for one slice.
 #[derive(Clone, Copy)]
 pub struct Gathering<'a> {
@@ -27,7 +24,7 @@ impl Lowering<'_> {
     pub(super) fn may_lie_nearby(&self, access: Access, indexing: Indexing) -> bool {
         let keeps_words = indexing.scale >= access.size || access.space == Space::Shared && access.align >= access.size;
         let is_possible = indexing.ty == B32 && access.size <= 4 && keeps_words && self.has_margins(access.space);
-        is_possible && access.space != Space::Checked && self.function.insts.len() <= LARGEST_FUNCTION
+        is_possible && access.space != Space::Checked && self.affords_alternatives()
     }
 
     /// Gives a vector for each element.

@@ -130,7 +130,7 @@ impl Emitter<'_> {
                 let source = self.in_register(args[0], op == Lop::RotateRight, RAX);
                 match (op, args.last()) {
                     (Lop::RotateRight, Some(&Place::Imm(amount))) => self.rotate_right(dst, source, amount as u32),
-                    (Lop::CountOnes, _) => dynasm!(self.out.asm; .arch x64; popcnt Rd(dst), Rd(source)),
+                    (Lop::CountOnes, _) => dynasm!(self.out.asm; .arch x64; popcnt Rq(dst), Rq(source)),
                     (Lop::LeadingZeros, _) => dynasm!(self.out.asm; .arch x64; lzcnt Rd(dst), Rd(source)),
                     (Lop::TrailingZeros, _) => dynasm!(self.out.asm; .arch x64; tzcnt Rq(dst), Rq(source)),
                     (Lop::Sext, _) => self.out.plain(true, MOVSXD, dst, source),
