@@ -22,6 +22,7 @@ CONSTANTS = re.compile(
 )
 # These depend on the library's version, and are exported by hand.
 BY_HAND = {"cublasGetVersion_v2", "cublasGetProperty", "cublasLtGetProperty"}
+UNDECLARED = "cublasStatus_t cublasSetEnvironmentMode(cublasHandle_t handle);"
 TYPE_PREFIX = re.compile(
     r"^(?!Set|Destroy|(Scal|Swap|Copy|Dotc?)Ex|Create)"
     r"(I[sdcz]?(?=am)|(Sc|Dz)(?=nrm2|asum)|(Cs|Zd)(?=scal|rot)|[HT]S[HST]|[SDCZH])"
@@ -40,7 +41,7 @@ ELEMENT_TYPES = {
 
 def routine(symbol: str) -> str:
     """The function that serves a symbol: `gemm` for `cublasSgemmBatched_64`."""
-    name = re.sub(r"^cublas(Lt)?|_v2|_64|_internal|3m", "", symbol)
+    name = re.sub(r"^cublas(Lt)?|_v2|_64|_internal|3m|ForStream", "", symbol)
     if not symbol.startswith("cublasLt"):
         name = re.sub(r"(Strided)?Batched|Ex$", "", TYPE_PREFIX.sub("", name))
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
@@ -92,6 +93,7 @@ def arguments(symbol: str, parameters: list[str]) -> list[str]:
 def export(symbol: str, parameters: list[str], implemented: set[str]) -> str:
     signature = ", ".join(f"a{index}: {rust_type(parameter)}" for index, parameter in enumerate(parameters))
     name = routine(symbol)
+    parameters = parameters[:-1] if symbol.endswith("ForStream") else parameters
     body = f"api::{name}({', '.join(arguments(symbol, parameters))})" if name in implemented else "Missing"
     return f"    {symbol}({signature}) = {body};"
 
@@ -124,7 +126,7 @@ def main() -> None:
         # Macros define many of the functions, so every word outside a comment counts.
         implemented = set(re.findall(r"\w+", re.sub(r"//.*", "", code)))
         lines = []
-        for symbol, listed in sorted(FUNCTION.findall(text)):
+        for symbol, listed in sorted(FUNCTION.findall(text + UNDECLARED)):
             if symbol not in BY_HAND and symbol.startswith("cublasLt") == (folder == "lt"):
                 parameters = [part.strip() for part in listed.replace("const ", "").split(",")]
                 lines.append(export(symbol, [part for part in parameters if part not in ("", "void")], implemented))

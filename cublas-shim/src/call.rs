@@ -11,7 +11,7 @@ pub struct State {
     pub queue: Queue,
     pub pointer_mode: u32,
     /// Choices between algorithms, only stored for the program to read back.
-    pub hints: [u32; 4],
+    pub hints: [u32; 8],
 }
 
 /// They look like pointers, but lie where nothing is mapped by default.

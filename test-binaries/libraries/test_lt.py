@@ -60,7 +60,9 @@ class Lt:
         search = self.handle, description, *layouts, preference, 2, found, count
         if status := self.library.status("cublasLtMatmulAlgoGetHeuristic", *search):
             return status
+        self.library("cublasLtMatmulAlgoGetHeuristicForStream", *search, 0)
         assert count == 1
+        self.library("cublasLtMatmulAlgoCheckForStream", self.handle, description, *layouts, found, found[12:], 0)
         self.library("cublasLtMatmulAlgoCheck", self.handle, description, *layouts, found, found[12:])
         return self.library.status("cublasLtMatmul", self.handle, description, alpha, a, b, beta, c, d, found, 0, 0, 0)
 

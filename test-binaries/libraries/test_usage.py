@@ -79,9 +79,20 @@ def test_a_thread_with_no_context_can_use_a_handle(single):
 
 
 def test_settings_read_back(single):
-    for name in "PointerMode", "MathMode", "AtomicsMode", "SmCountTarget", "EmulationStrategy":
+    names = [
+        "PointerMode",
+        "MathMode",
+        "AtomicsMode",
+        "SmCountTarget",
+        "EmulationStrategy",
+        "EmulationSpecialValuesSupport",
+    ]
+    for name in names + [
+        "FixedPointEmulation" + end for end in ("MantissaControl", "MaxMantissaBitCount", "MantissaBitOffset")
+    ]:
         single("Set" + name, 1)
         assert single.library.output(single.symbol("Get" + name), before=[single.handle]) == 1
+    single("SetEnvironmentMode", 1)
     single("SetWorkspace", Buffer(np.zeros(64)), 512)
     assert single.library.output("cublasGetVersion_v2", before=[single.handle]) // 10000 == (13 if single.wide else 12)
 

@@ -4,9 +4,12 @@ use crate::call::{HANDLES, State};
 use crate::prelude::*;
 use native_tasks::Queue;
 
+/// In the order of the table of settings below.
+const DEFAULT_HINTS: [u32; 8] = [0, 0, 0, 0, 0xffff, 0, 0, 0];
+
 pub(crate) fn new_state() -> Result<State> {
     let queue = Queue::new().map_err(|_| Error::NotInitialized)?;
-    Ok(State { queue, pointer_mode: CUBLAS_POINTER_MODE_HOST, hints: [0; 4] })
+    Ok(State { queue, pointer_mode: CUBLAS_POINTER_MODE_HOST, hints: DEFAULT_HINTS })
 }
 
 pub fn create(handle: Arg) -> Result {
@@ -34,6 +37,11 @@ pub fn set_workspace(_: Call, workspace: Arg, _bytes: u64) -> Result {
     ensure(workspace.address().is_multiple_of(256))
 }
 
+/// No header declares it, but cuSOLVER calls it on its own handles. No variable of cuBLAS's is read in any mode.
+pub fn set_environment_mode(_: Call) -> Result {
+    Ok(())
+}
+
 macro_rules! settings {
     ($($get:ident, $set:ident: $type:ty, $allowed:pat, $field:ident $([$index:literal])?;)*) => {$(
         pub fn $get(call: Call, value: Arg) -> Result {
@@ -53,6 +61,10 @@ settings! {
     get_atomics_mode, set_atomics_mode: u32, 0..=1, hints[1];
     get_sm_count_target, set_sm_count_target: i64, 0.., hints[2];
     get_emulation_strategy, set_emulation_strategy: u32, 0..=2, hints[3];
+    get_emulation_special_values_support, set_emulation_special_values_support: u32, 0..=3 | 0xffff, hints[4];
+    get_fixed_point_emulation_mantissa_control, set_fixed_point_emulation_mantissa_control: u32, 0..=1, hints[5];
+    get_fixed_point_emulation_max_mantissa_bit_count, set_fixed_point_emulation_max_mantissa_bit_count: i64, 0.., hints[6];
+    get_fixed_point_emulation_mantissa_bit_offset, set_fixed_point_emulation_mantissa_bit_offset: i64, _, hints[7];
 }
 
 fn copy(size: [i64; 3], from: Arg, to: Arg, stream: Option<u64>) -> Result {
