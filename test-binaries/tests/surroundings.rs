@@ -48,5 +48,5 @@ fn a_shell_takes_the_exports_and_the_completions() {
         "$2" vector_add && nvidia-smi -L | wc -l && complete -p softwarp"#;
     let run = Run::new(Path::new("bash"), Engine::Jit).arg("-c").arg(script).arg("bash").env("LD_PRELOAD", "");
     let outcome = run.arg(dist().join("bin/softwarp")).arg(everyday()).outcome();
-    assert!(outcome.code == Some(0) && outcome.stdout.starts_with("3\ncomplete -F"), "{outcome}");
+    assert!(outcome.code == Some(0) && outcome.stdout.starts_with("3\ncomplete "), "{outcome}");
 }

@@ -186,6 +186,7 @@ unsupported! {
     nvmlDeviceGetTopologyNearestGpus
     nvmlDeviceGetTotalEccErrors
     nvmlDeviceGetTotalEnergyConsumption
+    nvmlDeviceGetUnrepairableMemoryFlag_v1
     nvmlDeviceGetUtilizationRates
     nvmlDeviceGetVbiosVersion
     nvmlDeviceGetVgpuCapabilities
@@ -196,7 +197,9 @@ unsupported! {
     nvmlDeviceGetVgpuProcessesUtilizationInfo
     nvmlDeviceGetVgpuSchedulerCapabilities
     nvmlDeviceGetVgpuSchedulerLog
+    nvmlDeviceGetVgpuSchedulerLog_v2
     nvmlDeviceGetVgpuSchedulerState
+    nvmlDeviceGetVgpuSchedulerState_v2
     nvmlDeviceGetVgpuTypeCreatablePlacements
     nvmlDeviceGetVgpuTypeSupportedPlacements
     nvmlDeviceGetVgpuUtilization
@@ -208,6 +211,7 @@ unsupported! {
     nvmlDevicePowerSmoothingSetState
     nvmlDevicePowerSmoothingUpdatePresetProfileParam
     nvmlDeviceQueryDrainState
+    nvmlDeviceReadPRMCounters_v1
     nvmlDeviceReadWritePRM_v1
     nvmlDeviceRegisterEvents
     nvmlDeviceRemoveGpu
@@ -246,20 +250,26 @@ unsupported! {
     nvmlDeviceSetPowerManagementLimit
     nvmlDeviceSetPowerManagementLimit_v2
     nvmlDeviceSetPowerMizerMode_v1
+    nvmlDeviceSetRusdSettings_v1
     nvmlDeviceSetTemperatureThreshold
     nvmlDeviceSetVgpuCapabilities
     nvmlDeviceSetVgpuHeterogeneousMode
     nvmlDeviceSetVgpuSchedulerState
+    nvmlDeviceSetVgpuSchedulerState_v2
     nvmlDeviceSetVirtualizationMode
     nvmlDeviceValidateInforom
+    nvmlDeviceVgpuForceGspUnload
     nvmlDeviceWorkloadPowerProfileClearRequestedProfiles
     nvmlDeviceWorkloadPowerProfileGetCurrentProfiles
     nvmlDeviceWorkloadPowerProfileGetProfilesInfo
     nvmlDeviceWorkloadPowerProfileSetRequestedProfiles
+    nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1
     nvmlEventSetCreate
     nvmlEventSetFree
     nvmlEventSetWait
     nvmlEventSetWait_v2
+    nvmlGetBlacklistDeviceCount
+    nvmlGetBlacklistDeviceInfoByIndex
     nvmlGetExcludedDeviceInfoByIndex
     nvmlGetVgpuCompatibility
     nvmlGetVgpuDriverCapabilities
@@ -286,10 +296,14 @@ unsupported! {
     nvmlGpuInstanceGetInfo
     nvmlGpuInstanceGetVgpuHeterogeneousMode
     nvmlGpuInstanceGetVgpuSchedulerLog
+    nvmlGpuInstanceGetVgpuSchedulerLog_v2
     nvmlGpuInstanceGetVgpuSchedulerState
+    nvmlGpuInstanceGetVgpuSchedulerState_v2
     nvmlGpuInstanceGetVgpuTypeCreatablePlacements
     nvmlGpuInstanceSetVgpuHeterogeneousMode
     nvmlGpuInstanceSetVgpuSchedulerState
+    nvmlGpuInstanceSetVgpuSchedulerState_v2
+    nvmlInternalGetExportTable
     nvmlSetVgpuVersion
     nvmlSystemEventSetCreate
     nvmlSystemEventSetFree

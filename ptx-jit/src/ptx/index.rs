@@ -140,7 +140,8 @@ impl Index {
     fn target(&mut self, lexer: &mut Lexer) -> Result<()> {
         loop {
             let name = lexer.name()?;
-            if !matches!(name, "debug" | "texmode_unified" | "texmode_independent") {
+            let maps_nothing = name == "map_f64_to_f32" && !lexer.text.contains(".f64");
+            if !maps_nothing && !matches!(name, "debug" | "texmode_unified" | "texmode_independent") {
                 let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"));
                 let number = number.and_then(|number| number.trim_end_matches(['a', 'f']).parse().ok());
                 self.target = number.ok_or_else(|| invalid(format!("the target `{name}` is not supported")))?;

@@ -25,7 +25,7 @@ pub struct Position {
 /// Holds one token of look-ahead.
 #[derive(Clone)]
 pub struct Lexer<'a> {
-    text: &'a str,
+    pub text: &'a str,
     pub token: Token<'a>,
     pub position: Position,
     /// Just past `token`.

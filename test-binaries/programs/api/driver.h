@@ -1,6 +1,7 @@
 // What only the driver API offers, and how it mixes with the runtime.
 #pragma once
 
+#include "../capture.h"
 #include "graphs.h"
 #include "textures.h"
 
@@ -96,6 +97,16 @@ CASE(driver_links_units) {
     OK(cudaLaunchKernel((void *)kernel, 1, 1, arguments));
     EXPECT_EACH(result, 7);
     OK(cudaLibraryUnload(library));
+}
+
+CASE(driver_loads_the_oldest_ptx_if_it_has_no_doubles_to_narrow) {
+    auto text = [](std::string type) {
+        return ".version 1.4\n.target sm_10, map_f64_to_f32\n.entry test() { .reg " + type + " r; exit; }";
+    };
+    OK(cudaFree(nullptr));
+    CUmodule module;
+    OK(cuModuleLoadData(&module, text(".f32").c_str()));
+    capture(2, [&] { EXPECT_STATUS(cuModuleLoadData(&module, text(".f64").c_str()), CUDA_ERROR_INVALID_PTX); });
 }
 
 CASE(driver_green_contexts_share_the_device) {
