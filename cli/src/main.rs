@@ -6,6 +6,8 @@ mod installation;
 mod options;
 mod run;
 mod shell;
+mod supervise;
+mod tools;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{self, Write};

@@ -1,6 +1,7 @@
 //! The options that stand for environment variables. The device validates them, as it does the variables.
 
 use device::settings::Settings;
+use std::ffi::OsString;
 
 #[derive(clap::Args)]
 pub struct DeviceOptions {
@@ -39,9 +40,15 @@ impl DeviceOptions {
 
     /// What a program would get from the environment with these options on top.
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let variable = |name: &str| match self.variables().find(|&(option, _)| option == name) {
-            Some((_, value)) => Some(value.to_string()),
-            None => std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()),
+        self.settings_with(&[])
+    }
+
+    pub fn settings_with(&self, more: &[(&str, OsString)]) -> anyhow::Result<Settings> {
+        let variable = |name: &str| {
+            let mut given = self.variables().map(|(option, value)| (option, value.into())).chain(more.iter().cloned());
+            let value =
+                given.find(|&(option, _)| option == name).map(|(_, value)| value).or_else(|| std::env::var_os(name));
+            value.map(|value| value.to_string_lossy().into_owned())
         };
         Settings::read(&variable).map_err(anyhow::Error::msg)
     }

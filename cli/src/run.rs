@@ -1,8 +1,10 @@
-//! `softwarp run`. The program replaces this process, so signals and the exit status are its own.
+//! `softwarp run`. Unless it is checked, the program replaces this process, so its exit status is its own.
 
 use crate::installation::{Installation, extended_list};
 use crate::options::DeviceOptions;
-use anyhow::Context;
+use crate::supervise::supervise;
+use crate::tools::{ToolOptions, ensure_writable};
+use anyhow::{Context, ensure};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -18,6 +20,8 @@ pub struct Arguments {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    tools: ToolOptions,
 }
 
 /// The loader splits its lists at spaces and colons, and has no escapes. A folder with one in its path gets a second
@@ -34,16 +38,33 @@ fn name_for_loader(folder: &Path) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
 }
 
-pub fn run(Arguments { options, command }: Arguments) -> anyhow::Result<ExitCode> {
-    options.settings()?;
+pub fn run(Arguments { options, mut command, tools }: Arguments) -> anyhow::Result<ExitCode> {
+    let tools = tools.variables()?;
+    let settings = options.settings_with(&tools)?;
+    ensure!(settings.report.is_none() || !settings.checks.is_empty(), "--report needs --check");
+    [&settings.report, &settings.profile].into_iter().flatten().try_for_each(|path| ensure_writable(path))?;
+    let is_gdb = Path::new(&command[0]).file_name().is_some_and(|name| name.to_string_lossy().contains("gdb"));
+    if settings.debug && !is_gdb && !ptx_jit::is_traced() {
+        command
+            .splice(..0, ["gdb", "--quiet", "--eval-command=set breakpoint pending on", "--args"].map(OsString::from));
+    }
     let installation = Installation::find()?;
     let folder =
         name_for_loader(&installation.folder).with_context(|| format!("cannot open {:?}", installation.folder))?;
-    let error = Command::new(&command[0])
+    let mut program = Command::new(&command[0]);
+    program
         .args(&command[1..])
         .envs(options.variables())
-        .envs(installation.list_entries(&folder, &folder).map(extended_list))
-        .exec();
+        .envs(tools)
+        .envs(installation.list_entries(&folder, &folder).map(extended_list));
+    let error = if settings.checks.is_empty() || settings.debug {
+        program.exec()
+    } else {
+        match supervise(&mut program, settings.report.as_deref())? {
+            Ok(status) => return Ok(status),
+            Err(error) => error,
+        }
+    };
     eprintln!("softwarp: cannot run {:?}: {error}", command[0]);
     // As a shell does.
     Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())

@@ -43,7 +43,8 @@ macro_rules! exports {
         #[allow(unused_unsafe, unused_variables, clippy::macro_metavars_in_unsafe)]
         pub extern "C" fn $symbol($($argument: $type),*) -> u32 {
             // SAFETY: the body makes an `Arg` of each pointer, for which the C caller vouches.
-            guard::<Library, _>(stringify!($symbol), false, || unsafe { $body })
+            let status = guard::<Library, _>(stringify!($symbol), false, || unsafe { $body });
+            trace_plain!($symbol($($argument),*) = status)
         }
     )*};
 }

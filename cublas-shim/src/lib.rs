@@ -21,7 +21,7 @@ pub mod exported {
     pub use crate::exports::{Library, Version};
     pub use crate::{argument::Arg, call::Call, status::status_text};
     pub use blas::Type::*;
-    pub use cuda_abi::{Missing, guard};
+    pub use cuda_abi::{Missing, guard, trace_plain};
 }
 
 /// What nearly every module needs.

@@ -12,14 +12,17 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from c_types import Headers, Kind, Signature
+from formats import Formats
 
 ROOT = Path(__file__).resolve().parents[2]
 NO_ARGUMENTS = Signature((), "u32")
 TYPEDEF = re.compile(r"PFN_(cu\w+?)_v(\d{4,})(_ptsz|_ptds)?\b")
 SYMBOL = re.compile(r"(\w+?)(?:_v(\d))?(_ptsz|_ptds)?")
 DRIVER_CONSTANTS = r"CU_(?!TARGET|GRAPHICS|LOGICAL|FABRIC|CLIQUE|EXTERNAL)|CUDA_(ERROR|SUCCESS|ARRAY3D|GRAPH|COOP)"
+FORMATS = Formats()
 RUNTIME_CONSTANTS = r"cuda(?!DevAttr|Graphics|External|ResView)[A-Z]|CUDART_VERSION"
 
 
@@ -30,6 +33,7 @@ class Export:
     suffix: str
     since: int
     signature: Signature
+    declaration: Any
 
     @property
     def symbol(self) -> str:
@@ -55,6 +59,8 @@ def write_exports(path: str, exports: list[Export], history: list[Export]) -> No
     for export in sorted(exports, key=lambda export: (export.function, export.since, export.symbol)):
         per_thread, declaration = str(bool(export.suffix)).lower(), declaration_of(export, history)
         lines.append(f"    {export.symbol}, {export.function}, {export.since}, {per_thread}, {declaration};")
+        if export.declaration:
+            FORMATS.add_function(declaration.partition("(")[0], export.declaration)
     write(path, [*lines, "}"])
 
 
@@ -81,7 +87,7 @@ def generate_driver(include: Path) -> None:
             typedef = typedefs.get(f"PFN_{function}_v{since}{suffix}")
             signature = headers.signature(typedef.underlying_typedef_type.get_pointee()) if typedef else NO_ARGUMENTS
             revision = sum(1 for version, other in versions if not other and version <= since)
-            exports.append(Export(function, revision, suffix, since, signature))
+            exports.append(Export(function, revision, suffix, since, signature, typedef))
     write_exports("cuda-driver-shim/src/generated/exports.rs", exports, exports)
     write_imports("cudart-shim/src/generated/imports.rs", exports)
     write("cuda-abi/src/generated/driver.rs", headers.rust("cudaError_enum"))
@@ -102,7 +108,7 @@ def runtime_exports(major: int, root: Path, newest_records: set[str]) -> list[Ex
         signature = headers.signature(declaration.type) if declaration else NO_ARGUMENTS
         # The few functions that return something other than a status are exported by hand.
         if signature.result == "u32":
-            exports.append(Export(parts[1], int(parts[2] or 1), suffix, major * 1000, signature))
+            exports.append(Export(parts[1], int(parts[2] or 1), suffix, major * 1000, signature, declaration))
     if newest_records:
         headers.records = [
             f"pub use super::runtime13::{re.split(r'[(,]', record)[1]};" if record in newest_records else record
@@ -124,6 +130,7 @@ def main() -> None:
     history = [export for exports in runtimes.values() for export in exports]
     for major, exports in runtimes.items():
         write_exports(f"cudart-shim/src/generated/exports{major}.rs", exports, history)
+    write("cuda-abi/src/generated/formats.tsv", FORMATS.lines())
 
 
 if __name__ == "__main__":

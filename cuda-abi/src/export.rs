@@ -118,9 +118,14 @@ macro_rules! exports {
         $(
             #[unsafe(no_mangle)]
             pub extern "C" fn $symbol($($argument: $type),*) -> u32 {
-                $crate::guard::<Library, _>(stringify!($implementation), $per_thread, || {
+                let status = $crate::guard::<Library, _>(stringify!($implementation), $per_thread, || {
                     $crate::exports!(@call $implementation($($argument: $type),*))
-                })
+                });
+                if $crate::trace::is_on() {
+                    let arguments = [$((&raw const $argument).cast()),*];
+                    $crate::trace::print(stringify!($symbol), stringify!($implementation), &arguments, status);
+                }
+                status
             }
         )*
 

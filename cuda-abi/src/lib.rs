@@ -10,6 +10,7 @@ mod pointer;
 #[macro_use]
 mod record;
 mod status;
+pub mod trace;
 
 pub use coverage::check_coverage_page;
 pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};

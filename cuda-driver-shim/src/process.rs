@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static READY: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
+static SUCCEEDS: AtomicBool = AtomicBool::new(true);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 const BEFORE_INIT: [&str; 7] = [
@@ -51,6 +52,33 @@ extern "C" fn at_exit() {
     }
 }
 
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(i32, usize), argument: usize) -> i32;
+}
+
+extern "C" fn note_status(status: i32, _: usize) {
+    SUCCEEDS.store(status == 0, Relaxed);
+}
+
+/// As a destructor of the library, it comes after the program's own, which may free memory or use the device.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_EXIT_HANDLERS: extern "C" fn() = conclude;
+
+extern "C" fn conclude() {
+    let finish = || {
+        device::profile::finish();
+        device::check::checker().is_some_and(device::check::Checker::finish)
+    };
+    if !FORKED.load(Relaxed) && std::panic::catch_unwind(finish).unwrap_or(true) && SUCCEEDS.load(Relaxed) {
+        // SAFETY: it only flushes the C library's streams and ends the process, as `exit` was about to.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(device::check::report::FAILURE_STATUS.into());
+        }
+    }
+}
+
 /// The runtime unloads its code and contexts during exit. That must not wait for kernels, and need free nothing.
 pub fn is_exiting() -> bool {
     EXITING.load(Relaxed)
@@ -68,6 +96,7 @@ pub fn initialize() -> Result {
         unsafe {
             libc::pthread_atfork(None, None, Some(in_forked_child));
             libc::atexit(at_exit);
+            on_exit(note_status, 0);
         }
     });
     READY.store(true, Ordering::Release);

@@ -9,7 +9,8 @@ macro_rules! exports {
     ($($symbol:ident($($argument:ident: $type:ty),*) = $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
         pub extern "C" fn $symbol($($argument: $type),*) -> u32 {
-            guard::<Library, _>(stringify!($symbol), false, || $body)
+            let status = guard::<Library, _>(stringify!($symbol), false, || $body);
+            cufft_shim::trace_plain!($symbol($($argument),*) = status)
         }
     )*};
 }

@@ -6,7 +6,7 @@ pub mod api;
 mod lines;
 mod plan;
 
-pub use cuda_abi::{Missing, Ptr, guard};
+pub use cuda_abi::{Missing, Ptr, guard, trace_plain};
 
 /// Numbered as cuFFT numbers them.
 #[derive(Clone, Copy, Debug)]

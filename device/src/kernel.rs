@@ -1,5 +1,6 @@
 //! Kernels, which compile on first use, and functions, which are kernels in one context.
 
+use crate::profile::record_compile;
 use crate::{Error, Failure, Id, Library, Machine, Module, Result, limits, new_id};
 use parking_lot::Mutex;
 use ptx_jit::{KernelInfo, Options, Program};
@@ -55,7 +56,8 @@ impl Kernel {
     fn lowered(&self) -> Result<&ptx_jit::Kernel> {
         let lower = || {
             let code = self.library.code()?;
-            with_compiler_stack(|| code.ptx.kernel(&self.name.to_string_lossy())).map_err(|failure| (&failure).into())
+            let lower = || with_compiler_stack(|| code.ptx.kernel(&self.name.to_string_lossy()));
+            record_compile(&self.name, "reading PTX", lower).map_err(|failure| (&failure).into())
         };
         self.lowered.get_or_init(lower).as_deref().map_err(|&error| error)
     }
@@ -104,9 +106,8 @@ impl Kernel {
             return Ok(program.clone());
         }
         let lowered = self.lowered()?;
-        let program = with_compiler_stack(|| lowered.prepare_with(&options, machine.settings.cache.as_ref()))
-            .as_ref()
-            .cloned()?;
+        let prepare = || with_compiler_stack(|| lowered.prepare_with(&options, machine.settings.cache.as_ref()));
+        let program = record_compile(&self.name, "generating code", prepare).as_ref().cloned()?;
         if machine.settings.perf_map {
             crate::perf_map::announce(&program);
         }

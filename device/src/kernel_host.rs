@@ -1,5 +1,6 @@
 //! The services that a context's running kernels call on: address checks, `printf` and the heap.
 
+use crate::check::{self, checker};
 use crate::memory::{Buffer, FreeRanges, Kind};
 use crate::{Error, Id, Machine, Result};
 use parking_lot::Mutex;
@@ -105,6 +106,7 @@ impl KernelHost {
 
     fn new_heap(&self, size: u64) -> Option<Heap> {
         let memory = self.machine.memory.buffer(size, 1, Kind::Device, self.device, self.context).ok()?;
+        checker().inspect(|checker| checker.note_heap(memory.address..memory.address + size));
         let free = FreeRanges::new(memory.address..memory.address + size);
         Some(Heap { _memory: memory, free, sizes: FxHashMap::default() })
     }
@@ -137,14 +139,24 @@ unsafe impl ptx_jit::Host for KernelHost {
             *heap = self.new_heap(*capacity);
         }
         let mut allocate = || {
-            let (heap, size) = (heap.as_mut()?, size.max(1).checked_next_multiple_of(HEAP_ALIGNMENT)?);
+            let (heap, size) =
+                (heap.as_mut()?, size.max(1).checked_add(check::heap_gap())?.checked_next_multiple_of(HEAP_ALIGNMENT)?);
             heap.free.take(size, HEAP_ALIGNMENT).inspect(|&address| _ = heap.sizes.insert(address, size))
         };
-        allocate().unwrap_or(0)
+        let Some(address) = allocate() else { return 0 };
+        // SAFETY: the block is new, in a zone, and open while a kernel runs.
+        checker().inspect(|checker| unsafe { checker.note_heap_block(address..address + size) });
+        address
     }
 
     fn heap_free(&self, address: u64) -> bool {
         let Some(heap) = &mut self.heap.lock().1 else { return false };
-        heap.sizes.remove(&address).map(|size| heap.free.give(address, size)).is_some()
+        let Some(size) = heap.sizes.remove(&address) else { return false };
+        heap.free.give(address, size);
+        if let Some(checker) = checker() {
+            checker.note_heap_free(address);
+            self.machine.memory.regions.invalidate();
+        }
+        true
     }
 }

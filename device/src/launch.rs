@@ -1,11 +1,10 @@
 //! One checked and compiled launch of a function.
 
+use crate::check::checker;
 use crate::memory::Buffer;
 use crate::schedule::{Place, Task, Work};
-use crate::{Error, Function, Limit, Result, limits, report};
-use ptx_jit::ir::Trap;
-use ptx_jit::{Fault, FaultKind, Launch};
-use std::io::Write;
+use crate::{Error, Function, Limit, Result, limits};
+use ptx_jit::{Launch, Watch};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -63,6 +62,7 @@ impl KernelLaunch {
             symbols: function.module.symbols.clone(),
             environment: [0, (workspace >> 32) as u32, workspace as u32, machine.multiprocessors],
             host: context.host.clone(),
+            watch: new_watch(),
         };
         Ok(Arc::new(Self {
             function,
@@ -83,6 +83,7 @@ impl KernelLaunch {
     }
 
     pub(crate) fn spawn(self: Arc<Self>, place: Place, after: &[Arc<Task>]) -> Arc<Task> {
+        checker().inspect(|checker| _ = checker.launches.fetch_add(1, Relaxed));
         if self.launch.program.info().calls_runtime {
             return crate::nested::spawn(&self, place, after);
         }
@@ -94,7 +95,7 @@ impl KernelLaunch {
         let (program, parameters, symbols) = (program.clone(), parameters.clone(), symbols.clone());
         Arc::new(Self {
             function: self.function.clone(),
-            launch: Launch { program, parameters, symbols, host, ..self.launch },
+            launch: Launch { program, parameters, symbols, host, watch: new_watch(), ..self.launch },
             grid_workspace: self.grid_workspace.clone(),
             argument_addresses: OnceLock::new(),
             ..*self
@@ -138,26 +139,10 @@ impl KernelLaunch {
             noted.store(new, Relaxed);
         }
     }
+}
 
-    pub(crate) fn report_fault(&self, fault: &Fault) {
-        let error = match fault.kind {
-            FaultKind::IllegalAddress { .. } | FaultKind::StackOverflow => Error::IllegalAddress,
-            FaultKind::MisalignedAddress { .. } => Error::MisalignedAddress,
-            FaultKind::Assert(_) => Error::Assert,
-            FaultKind::IllegalInstruction(_) => Error::IllegalInstruction,
-            FaultKind::Trap(Trap::BadTarget) => Error::InvalidProgramCounter,
-            FaultKind::Trap(_) | FaultKind::Deadlock(_) => Error::LaunchFailed,
-            FaultKind::Internal(_) => Error::Unknown,
-        };
-        if self.function.module.context.set_fault(error) {
-            let mut fault = fault.clone();
-            if let FaultKind::Assert(text) = &mut fault.kind {
-                let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
-                *text = "an assertion failed".into();
-            }
-            report(&format!("kernel {}, {fault}", self.function.kernel.name.to_string_lossy()));
-        }
-    }
+fn new_watch() -> Watch {
+    Watch::new(checker().map(|checker| checker as _))
 }
 
 fn volume(size: [u32; 3]) -> u64 {

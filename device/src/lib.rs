@@ -4,10 +4,12 @@
 //! [`Stream`]s. An [`Operation`] put on a stream becomes a task, which workers run once its predecessors are done.
 
 pub mod attributes;
+pub mod check;
 mod context;
 mod decompress;
 mod error;
 mod event;
+mod fault;
 pub mod graph;
 mod host;
 mod kernel;
@@ -21,6 +23,7 @@ mod native;
 mod nested;
 mod operation;
 mod perf_map;
+pub mod profile;
 mod schedule;
 pub mod settings;
 mod stream;

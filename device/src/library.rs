@@ -43,7 +43,8 @@ impl Code {
 
     pub fn link(units: Vec<String>) -> std::result::Result<Self, Failure> {
         let bytes = units.iter().map(String::len).sum();
-        let ptx = with_compiler_stack(|| ptx_jit::Module::new(units))?;
+        let ptx = with_compiler_stack(|| ptx_jit::Module::new(units))?
+            .with_tools(Machine::get().map(|machine| machine.settings.tools()).unwrap_or_default());
         let variables = ptx.variables().iter().enumerate().map(|(index, variable)| (variable.name.clone(), index));
         Ok(Self { variables: variables.collect(), kernels: ptx.kernel_names().map(String::from).collect(), ptx, bytes })
     }

@@ -54,6 +54,12 @@ impl Machine {
                 report(&format!("SOFTWARP_LOG has no effect: {error}"));
             }
         }
+        settings
+            .profile
+            .iter()
+            .try_for_each(|path| crate::profile::start(path))
+            .map_err(|message| Error::InvalidValue.because(message))?;
+        crate::check::start(&settings);
         let devices = settings.visible_devices.iter().enumerate();
         Ok(Self {
             devices: devices.map(|(ordinal, &index)| Device { ordinal, index, primary: OnceCell::new() }).collect(),

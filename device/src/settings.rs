@@ -1,7 +1,7 @@
 //! Every environment variable, read and validated in one place. `docs/settings.md` describes them.
 
 use crate::host;
-use ptx_jit::{Cache, Engine};
+use ptx_jit::{Cache, CheckKind, Engine, Tools};
 use std::path::PathBuf;
 use std::str::FromStr;
 use tracing_subscriber::filter::Targets;
@@ -12,7 +12,7 @@ const CACHE_BYTES: u64 = 1 << 30;
 const MIN_MEMORY: u64 = 1 << 20;
 const MAX_MEMORY: u64 = 1 << 40;
 const VARIABLES: &[&str] = &[
-    "THREADS", "DEVICES", "MEMORY", "ARCH", "ENGINE", "LOG", "CHECK", "SHUFFLE", "REPORT", "PROFILE", "DEBUG",
+    "THREADS", "DEVICES", "MEMORY", "ARCH", "ENGINE", "LOG", "CHECK", "SHUFFLE", "REPORT", "PROFILE", "DEBUG", "TRACE",
     "PERF_MAP",
 ];
 /// Set by the `softwarp` command and by the repository's scripts.
@@ -35,12 +35,25 @@ pub struct Settings {
     pub launch_blocking: bool,
     pub cache: Option<Cache>,
     pub perf_map: bool,
+    pub checks: Vec<CheckKind>,
+    /// For the checker's findings, as JSON.
+    pub report: Option<PathBuf>,
+    /// Where `softwarp run` collects the findings of all processes.
+    pub journal: Option<PathBuf>,
+    pub shuffle: Option<u64>,
+    pub debug: bool,
+    pub profile: Option<PathBuf>,
 }
 
 impl Settings {
     /// The error is one line that names the variable and what it takes.
     pub fn from_environment() -> Result<Self, String> {
         Self::read(&|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+    }
+
+    pub fn tools(&self) -> Tools {
+        let [memory, init, race, sync, _] = CheckKind::ALL.map(|kind| self.checks.contains(&kind));
+        Tools { memory, init, race, sync, debug: self.debug, shuffle: self.shuffle }
     }
 
     pub fn read(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
@@ -55,7 +68,20 @@ impl Settings {
         let architectures = ARCHITECTURES.map(|number| format!("{}.{}", number / 10, number % 10)).join(", ");
         let architecture = source.get("SOFTWARP_ARCH", &format!("one of {architectures}"), parse_architecture)?;
         let visible = variable("CUDA_VISIBLE_DEVICES");
+        let kinds = "all, or a list of memory, init, race, sync and leak";
+        let debug = source.get("SOFTWARP_DEBUG", "0 or 1", parse_switch)?.unwrap_or(false);
+        // Each library reads this for itself, since calls are traced from before the device starts.
+        source.get("SOFTWARP_TRACE", "0 or 1", parse_switch)?;
+        // The debugger follows one worker.
+        let threads = if debug { Some(1) } else { threads };
+        let path = |name| variable(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(Self {
+            checks: source.get("SOFTWARP_CHECK", kinds, parse_checks)?.unwrap_or_default(),
+            report: path("SOFTWARP_REPORT"),
+            journal: path("SOFTWARP_JOURNAL"),
+            shuffle: source.get("SOFTWARP_SHUFFLE", "a whole number", |text| text.parse().ok())?,
+            debug,
+            profile: path("SOFTWARP_PROFILE"),
             threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             devices,
             visible_devices: visible.map_or_else(|| (0..devices).collect(), |list| parse_visible(&list, devices)),
@@ -96,6 +122,19 @@ impl Source<'_> {
     /// CUDA's own switches are on at 1, and never an error.
     fn switch(&self, name: &str) -> bool {
         self.0(name).is_some_and(|text| text.trim() == "1")
+    }
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    matches!(text, "0" | "1").then_some(text == "1")
+}
+
+fn parse_checks(text: &str) -> Option<Vec<CheckKind>> {
+    let kind = |name: &str| CheckKind::ALL.into_iter().find(|kind| kind.name() == name.trim());
+    match text {
+        "all" | "1" => Some(CheckKind::ALL.into()),
+        "0" => Some(Vec::new()),
+        _ => text.split(',').map(kind).collect(),
     }
 }
 
@@ -199,6 +238,8 @@ mod tests {
             ("SOFTWARP_MEMORY", "12"),
             ("SOFTWARP_ARCH", "8.1"),
             ("SOFTWARP_ENGINE", "fast"),
+            ("SOFTWARP_CHECK", "race,speed"),
+            ("SOFTWARP_SHUFFLE", "-1"),
             ("SOFTWARP_LOG", "api=loud"),
         ] {
             assert!(read(&[(name, value)]).unwrap_err().starts_with(name));

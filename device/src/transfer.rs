@@ -1,8 +1,11 @@
 //! Copies and fills of up to three dimensions.
 
+use crate::check::checking;
 use crate::memory::{Kind, Memory};
+use crate::profile::{self, Label};
 use crate::schedule::Pieces;
 use crate::{Error, Id, Operation, Result, Stream};
+use ptx_jit::CheckKind;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -105,6 +108,16 @@ impl Copy {
 }
 
 impl Pieces for Copy {
+    fn label(&self) -> Label {
+        let [from, to] =
+            self.kinds.map(|kind| if matches!(kind, Some(Kind::Device | Kind::Managed)) { "device" } else { "host" });
+        Label {
+            category: "copy",
+            name: format!("copy {from} to {to}"),
+            details: serde_json::json!({ "bytes": self.bytes() }),
+        }
+    }
+
     fn count(&self) -> u64 {
         if self.overlaps { 1 } else { self.bytes().div_ceil(PIECE_BYTES) }
     }
@@ -114,6 +127,9 @@ impl Pieces for Copy {
         for_each_row(self.extent, pieces, |y, z, bytes| {
             let Some((from, to)) = self.source.row(y, z).zip(self.destination.row(y, z)) else { return };
             let (from, to) = ((from + bytes.start) as *const u8, (to + bytes.start) as *mut u8);
+            if let Some(checker) = checking(CheckKind::Init) {
+                checker.note_write(to as u64, bytes.end - bytes.start, Some(from as u64));
+            }
             // SAFETY: each side was checked to lie in an allocation, or was vouched for by the caller of `new`.
             unsafe { std::ptr::copy(from, to, (bytes.end - bytes.start) as usize) }
         });
@@ -150,6 +166,11 @@ impl Fill {
 }
 
 impl Pieces for Fill {
+    fn label(&self) -> Label {
+        let details = serde_json::json!({ "bytes": self.extent[0] * self.extent[1] });
+        Label { category: "fill", name: "fill".into(), details }
+    }
+
     fn count(&self) -> u64 {
         (self.extent[0] * self.extent[1]).div_ceil(PIECE_BYTES)
     }
@@ -160,6 +181,9 @@ impl Pieces for Fill {
         for_each_row(self.extent, pieces, |y, _, part| {
             let start = self.target.base + y * self.target.pitch + part.start;
             let length = (part.end - part.start) as usize;
+            if let Some(checker) = checking(CheckKind::Init) {
+                checker.note_write(start, length as u64, None);
+            }
             // SAFETY: the rows were checked to lie in an allocation, and to be aligned for the element.
             unsafe {
                 match self.element_bytes {
@@ -175,7 +199,7 @@ impl Pieces for Fill {
 impl Stream {
     fn run_now(&self, transfer: &impl Pieces) -> Result {
         let _pages_stay = self.context.machine.memory.remapping.read();
-        transfer.run(0..transfer.count(), 0);
+        profile::record(self.id, || transfer.label(), || transfer.run(0..transfer.count(), 0));
         Ok(())
     }
 

@@ -40,6 +40,7 @@ pub struct KernelInfo {
     pub max_registers: Option<u32>,
     /// The `.target` of the kernel's PTX: 80 for `sm_80`.
     pub target: u32,
+    pub instruments: crate::Instruments,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -5,6 +5,8 @@
 
 mod alloc;
 mod cache;
+mod check;
+mod debug;
 mod error;
 mod helper;
 mod interpreter;
@@ -15,16 +17,20 @@ mod passes;
 mod ptx;
 mod runtime;
 mod texture;
+mod tools;
 mod warp;
 mod x64;
 
 pub use cache::Cache;
+pub use check::{CheckKind, Event, Finding, Inspector, Subject, Watch, Written};
+pub use debug::{is_traced, stop as stop_in_debugger};
 pub use error::{Error, ErrorKind};
 pub use helper::RuntimeCall;
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
-pub use ptx::{Module, Variable, VariableSpace};
-pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region};
+pub use ptx::{Location, Module, Variable, VariableSpace};
+pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region, Waiters};
 pub use texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
+pub use tools::{Instruments, Tools, demangle};
 
 /// Threads in a warp.
 pub const WARP_SIZE: usize = 32;

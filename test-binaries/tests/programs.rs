@@ -73,8 +73,8 @@ on_each_engine! {
     instructions: instructions_give_the_right_answers;
 }
 
-fn library_program(name: &str, flags: &str) -> impl Fn(Engine) + use<> {
-    passes(Nvcc::program(name).flags(flags).folder("-I", &toolchain_part("curand").join("nvidia/cu13/include")))
+fn library(name: &str, flags: &str) -> Nvcc {
+    Nvcc::program(name).flags(flags).folder("-I", &toolchain_part("curand").join("nvidia/cu13/include"))
 }
 
 /// A sample of the table below. nvcc takes most of the time.
@@ -82,10 +82,57 @@ mod libraries {
     use super::*;
 
     on_each_engine! {
-        thrust: library_program("thrust", "-arch=compute_120");
-        cub: library_program("cub", "-arch=compute_80");
-        groups: library_program("groups", "-arch=compute_80");
-        random: library_program("random", "");
+        thrust: passes(library("thrust", "-arch=compute_120"));
+        cub: passes(library("cub", "-arch=compute_80"));
+        groups: passes(library("groups", "-arch=compute_80"));
+        random: passes(library("random", ""));
+    }
+}
+
+/// Correct programs raise no report. Leaks are left out, since the cases do not clean up.
+fn passes_checked(nvcc: Nvcc) {
+    let mut outcome = Run::new(&nvcc.build(), Engine::Jit).env("SOFTWARP_CHECK", "memory,init,race,sync").outcome();
+    outcome.stderr = outcome
+        .stderr
+        .lines()
+        .filter(|line| !line.contains("above 1 GiB are not checked"))
+        .collect::<Vec<_>>()
+        .join("\n");
+    outcome.assert_passes_silently();
+}
+
+macro_rules! checked {
+    ($($(#[$attribute:meta])? $name:ident: $nvcc:expr;)*) => {$(
+        #[test]
+        $(#[$attribute])?
+        fn $name() {
+            passes_checked($nvcc);
+        }
+    )*};
+}
+
+mod checked {
+    use super::*;
+
+    checked! {
+        kernels: Nvcc::program("kernels");
+        kernels_debug: Nvcc::program("kernels").flags("-G");
+        progress: Nvcc::program("progress");
+        printf: Nvcc::program("printf");
+        linking: linked();
+        halves: Nvcc::program("halves").flags("-arch=compute_80");
+        thrust: library("thrust", "-arch=compute_120");
+        cub: library("cub", "-arch=compute_80");
+        groups: library("groups", "-arch=compute_80");
+        random: library("random", "");
+    }
+}
+
+/// Correct programs do not mind the order of their blocks and warps.
+#[test]
+fn shuffled() {
+    for nvcc in [Nvcc::program("kernels"), Nvcc::program("progress"), library("cub", "-arch=compute_80")] {
+        Run::new(&nvcc.build(), Engine::Jit).env("SOFTWARP_SHUFFLE", "7").outcome().assert_passes_silently();
     }
 }
 
@@ -94,15 +141,22 @@ macro_rules! for_each_target {
         mod $name {
             use super::*;
 
-            fn built_with(flags: &str) -> impl Fn(Engine) {
-                library_program(stringify!($name), &format!("-DEVERYTHING {flags}"))
+            fn built_with(flags: &str) -> Nvcc {
+                library(stringify!($name), &format!("-DEVERYTHING {flags}"))
             }
 
             on_each_engine! {
-                #[ignore] default_target: built_with("");
-                #[ignore] compute_80: built_with("-arch=compute_80");
-                #[ignore] compute_120: built_with("-arch=compute_120");
-                #[ignore] debug: built_with("-G -arch=compute_75");
+                #[ignore] default_target: passes(built_with(""));
+                #[ignore] compute_80: passes(built_with("-arch=compute_80"));
+                #[ignore] compute_120: passes(built_with("-arch=compute_120"));
+                #[ignore] debug: passes(built_with("-G -arch=compute_75"));
+            }
+
+            checked! {
+                #[ignore] default_target_checked: built_with("");
+                #[ignore] compute_80_checked: built_with("-arch=compute_80");
+                #[ignore] compute_120_checked: built_with("-arch=compute_120");
+                #[ignore] debug_checked: built_with("-G -arch=compute_75");
             }
         }
     )*};

@@ -38,7 +38,7 @@ pub struct KernelReport {
 impl KernelReport {
     /// `outcome` is the milliseconds that compiling took, if it was tried, or the problem.
     pub fn new(name: &str, outcome: Result<Option<f64>, String>) -> Self {
-        let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|name| name.demangle(&Default::default()).ok());
+        let demangled = Some(ptx_jit::demangle(name, true)).filter(|demangled| demangled != name);
         Self { name: name.into(), demangled, compile_ms: outcome.clone().unwrap_or(None), problem: outcome.err() }
     }
 }

@@ -36,7 +36,7 @@ pub fn cuGetExportTable(table: Ptr<u64>, id: Ptr<CUuuid>) -> Result {
 /// Gives the newest variant that is not newer than `version`.
 pub fn cuGetProcAddress(name: Ptr<u8>, address: Ptr<u64>, version: i32, flags: u64, status: Ptr<u32>) -> Result {
     ensure(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.into())?;
-    let (name, per_thread) = (name.text()?, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.into());
+    let (name, per_thread) = (name.text()?, flags == u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM));
     let first = EXPORTS.partition_point(|export| export.function < &name);
     let variants = || EXPORTS[first..].iter().take_while(|export| export.function == name);
     let fitting = variants().filter(|export| export.since as i32 <= version && (per_thread || !export.per_thread));

@@ -1,6 +1,7 @@
 //! Memory of every kind. Device addresses are host addresses.
 
 mod advice;
+mod gate;
 mod mapping;
 mod pages;
 mod pool;
@@ -17,6 +18,7 @@ pub(crate) use ranges::FreeRanges;
 pub use regions::Access;
 pub use sharing::{SharedCounters, SharedHandle};
 
+use crate::check::{self, OpenMemory, checker};
 use crate::{Error, Id, Result, new_id};
 use parking_lot::{Mutex, RwLock};
 use regions::Regions;
@@ -156,12 +158,14 @@ pub struct Memory {
     mappable: OnceLock<Range<u64>>,
     /// For each device, the devices whose pools have granted it access.
     granted_peers: [AtomicU32; crate::settings::MAX_DEVICES],
-    /// Whatever writes device memory holds this to read, so that no write is lost while pages move.
-    pub(crate) remapping: RwLock<()>,
+    /// Whatever touches device memory holds this to read, so that no write is lost while pages move.
+    pub(crate) remapping: gate::Gate,
 }
 
 fn footprint(size: u64) -> u64 {
-    size.next_multiple_of(ALIGNMENT) + if size >= STAGGER_FROM { STAGGER } else { 0 }
+    size.next_multiple_of(ALIGNMENT)
+        + if size >= STAGGER_FROM { STAGGER } else { 0 }
+        + check::gap(size).next_multiple_of(ALIGNMENT)
 }
 
 impl Memory {
@@ -223,9 +227,13 @@ impl Memory {
         Error::InvalidValue.unless(size > 0)?;
         let bank = self.bank(kind, device);
         bank.charge(size)?;
+        let _open = OpenMemory::new();
         let place = |zone: &mut Zone| zone.allocate(footprint(size), align.max(ALIGNMENT), &self.regions);
         let address = bank.with_zone(place).inspect_err(|_| bank.refund(size))?;
-        self.allocations.write().insert(address, self.describe(address, size, kind, device, owner));
+        let allocation = self.describe(address, size, kind, device, owner);
+        // SAFETY: the allocation is new, in a zone, and open.
+        checker().inspect(|checker| unsafe { checker.note_allocation(&allocation) });
+        self.allocations.write().insert(address, allocation);
         Ok(address)
     }
 
@@ -307,12 +315,22 @@ impl Memory {
             self.regions.set(allocation.range(), None);
             return true;
         }
-        let bank = self.bank(allocation.kind, allocation.device);
-        bank.refund(allocation.size);
-        if let Some(zone) = &mut *bank.zone.lock() {
-            zone.release(address, footprint(allocation.size), &self.regions);
+        self.bank(allocation.kind, allocation.device).refund(allocation.size);
+        match checker() {
+            None => self.release(&allocation),
+            Some(checker) => {
+                // Kernels remember exact bounds.
+                self.regions.invalidate();
+                checker.note_free(allocation).iter().for_each(|allocation| self.release(allocation));
+            }
         }
         true
+    }
+
+    fn release(&self, allocation: &Allocation) {
+        if let Some(zone) = &mut *self.bank(allocation.kind, allocation.device).zone.lock() {
+            zone.release(allocation.address, footprint(allocation.size), &self.regions);
+        }
     }
 
     pub(crate) fn remove_all_of(&self, context: Id) {

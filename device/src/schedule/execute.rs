@@ -41,6 +41,7 @@ impl Slot {
     pub fn execute(&mut self, task: &Task, parked: Option<Parked>, threads: u64) -> Outcome {
         let parts = if task.tiny || threads == 1 { 2 } else { threads * RUNS_PER_SHARE };
         let _pages_stay = task.context.machine.memory.remapping.read();
+        crate::profile::task_runs(task);
         let outcome = catch_unwind(AssertUnwindSafe(|| match &task.work {
             Work::Kernel(launch) => match parked {
                 Some(parked) => self.resume(task, launch, parked),

@@ -159,6 +159,7 @@ impl Scheduler {
     fn finish(&'static self, state: &mut State, task: Arc<Task>) {
         let mut finished: Tasks = smallvec::smallvec![task];
         while let Some(task) = finished.pop() {
+            crate::profile::task_ends(&task);
             task.done.store(true, Release);
             let links = std::mem::take(&mut *task.links.lock());
             if links.awaited {

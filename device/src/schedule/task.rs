@@ -1,5 +1,6 @@
 //! A task: one piece of work, and its place in the order.
 
+use crate::profile::Label;
 use crate::{Context, Id, KernelLaunch};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
@@ -13,6 +14,10 @@ use std::time::Instant;
 pub trait Pieces: Send + Sync {
     fn count(&self) -> u64;
     fn run(&self, pieces: Range<u64>, slot: u32);
+
+    fn label(&self) -> Label {
+        Label { category: "library", name: "library call".into(), details: serde_json::json!({}) }
+    }
 }
 
 pub enum Work {

@@ -4,7 +4,7 @@ mod asynchronous;
 mod device_runtime;
 mod matrix;
 mod printf;
-mod simd;
+pub(crate) mod simd;
 mod system;
 mod texture;
 mod warp;
@@ -16,6 +16,7 @@ pub use system::WideAtomic;
 pub use texture::{Fetch, Sampling};
 pub use warp::Reduction;
 
+use crate::check::watch::Probe;
 use crate::ir::Effect;
 use crate::runtime::{BlockMemory, LaneFault};
 use crate::{Lanes, lanes_of};
@@ -48,15 +49,28 @@ pub enum Helper {
     /// `(shared address, arrivals, drops, change in expected bytes)` on an `mbarrier`; its old state.
     Arrive,
     /// `(to, from, first offset, end offset, mask of the bytes to copy among each 16)`.
-    Copy { align: u8 },
+    Copy {
+        align: u8,
+    },
     /// A collective.
     Product(Product),
     /// A collective: `(shared address of a row)`.
-    LoadTiles { count: u8, transposes: bool },
+    LoadTiles {
+        count: u8,
+        transposes: bool,
+    },
     /// A collective: `(shared address of a row, tiles...)`.
     StoreTiles,
     /// Gives four channels.
     Fetch(Fetch),
+    Probe(Probe),
+    /// `(address of the frame)`: for the debugger, a thread has come to this stop.
+    Line {
+        routine: u32,
+        stop: u32,
+    },
+    /// `(turns so far)`: whether a warp that lets others go first has waited enough.
+    Turn,
 }
 
 /// One call of a helper. Lanes outside `mask` hold garbage, and their results are ignored.
@@ -68,7 +82,7 @@ pub struct HelperCall<'a, 'b> {
     pub memory: &'a mut BlockMemory<'b>,
 }
 
-type Outcome = Result<(), LaneFault>;
+pub type Outcome = Result<(), LaneFault>;
 
 impl HelperCall<'_, '_> {
     /// Operands `index` and `index + 1` as one.
@@ -92,6 +106,9 @@ impl Helper {
     pub fn effect(self) -> Effect {
         match self {
             Self::FindNthSet => Effect::Pure,
+            Self::Probe(probe) => probe.effect(),
+            Self::Line { .. } => Effect::Writes,
+            Self::Turn => Effect::Polls,
             Self::Match | Self::Reduce(_) | Self::Product(_) | Self::LoadTiles { .. } | Self::Fetch(_) => Effect::Reads,
             Self::Arrive | Self::Copy { .. } | Self::StoreTiles => Effect::Writes,
             Self::Print | Self::AssertFail | Self::Allocate | Self::Free | Self::Runtime(_) => Effect::Writes,
@@ -107,6 +124,9 @@ impl Helper {
             Self::WideAtomic(_) | Self::Fetch(_) => 4,
             Self::Runtime(function) => function.result_bytes() as usize / 4,
             Self::Product(product) => product.accumulator_count(),
+            Self::Probe(probe) => probe.result_count(),
+            Self::Line { .. } => 0,
+            Self::Turn => 1,
             Self::LoadTiles { count, .. } => count.into(),
         }
     }
@@ -130,6 +150,9 @@ impl Helper {
             Self::LoadTiles { transposes, .. } => matrix::load_tiles(call, transposes),
             Self::StoreTiles => matrix::store_tiles(call),
             Self::Fetch(fetch) => fetch.run(call),
+            Self::Probe(probe) => probe.run(call),
+            Self::Line { routine, stop } => crate::debug::report_line(call, routine, stop),
+            Self::Turn => crate::check::shuffle::take_turn(call),
         }
     }
 }

@@ -66,6 +66,7 @@ impl<'a> Printer<'a, '_> {
     fn argument(&mut self, size: usize) -> Result<u64, LaneFault> {
         let (address, mut bytes) = (self.next_argument.checked_next_multiple_of(size as u64).unwrap_or(0), [0; 8]);
         self.memory.read(self.lane, Space::Generic, address, 1, &mut bytes[..size])?;
+        crate::check::watch::note_local_use(self.memory, self.lane, address);
         self.next_argument = address.wrapping_add(size as u64);
         self.argument_count += 1;
         Ok(u64::from_le_bytes(bytes))

@@ -6,6 +6,7 @@
 mod step;
 
 use crate::ir::{Block, Cfg, Code, FuncId, Function, Table, Value};
+use crate::passes::waits::polling_line;
 use crate::runtime::{Context, Executor, Fault, Launch, Stop};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 
@@ -104,11 +105,15 @@ impl Executor for Interpreter {
             let places = |lane: usize| &stepper.threads[lane].places;
             let Some(earliest) = lanes_of(ready).map(places).min() else { return Ok(None) };
             let lanes = lanes_of(ready).filter(|&lane| places(lane) == earliest).fold(0, |all, lane| all | 1 << lane);
-            let repeats = earliest.last().is_some_and(|place| place.rank % 2 == 1 && place.next == 0);
+            let earliest_place = earliest[earliest.len() - 1];
+            let repeats = earliest_place.rank % 2 == 1 && earliest_place.next == 0;
             if repeats && std::mem::take(&mut stepper.polled) {
                 turns = if std::mem::replace(&mut spinning, lanes) == lanes { turns + 1 } else { turns };
                 if turns > POLL_BUDGET {
-                    return Ok(Some(Stop { lanes, wait: crate::runtime::Wait::Yield, line: 0 }));
+                    let (script, Place { function, block, .. }) = (launch.program.script(), earliest_place);
+                    let (function, cfg) = (&script.code.functions[function], &script.plans[function].cfg);
+                    let line = cfg.is_header(block).then(|| polling_line(function, cfg, block)).flatten();
+                    return Ok(Some(Stop { lanes, wait: crate::runtime::Wait::Yield, line: line.unwrap_or(0) }));
                 }
             }
             if let Some(stop) = stepper.run_block(lanes)? {

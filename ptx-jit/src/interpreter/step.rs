@@ -166,10 +166,12 @@ impl<'a> Stepper<'a> {
             rows += access::row_count(ty);
         }
         let (memory, args) = (&mut memory, &args[..rows]);
+        memory.line = inst.line;
         match inst.op {
             Op::Load(form) => access::load(memory, form, lanes, args, results)?,
             Op::Store(form) => access::store(memory, form, lanes, args)?,
             Op::Atomic(op, form) => access::atomic(memory, op, form, lanes, args, results)?,
+            Op::Check(form) => access::check(memory, form, lanes, args)?,
             Op::Fence => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
             Op::Helper(helper) => {
                 helper.run(HelperCall { mask: lanes, args, results: &mut results[..helper.result_count()], memory })?;

@@ -46,7 +46,7 @@ struct Setting {
     context: u64,
     local: (u64, u32),
     block: [u32; 3],
-    shared_end: u32,
+    dynamic_shared_bytes: u32,
     parameters: usize,
 }
 
@@ -79,7 +79,7 @@ impl Executor {
             context: context.address,
             local: (context.local_base, context.local_size),
             block: context.block,
-            shared_end: context.shared_end,
+            dynamic_shared_bytes: context.dynamic_shared_bytes,
             parameters: launch.parameters.len(),
         };
         if std::mem::replace(&mut self.setting, setting) != setting {

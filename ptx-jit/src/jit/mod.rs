@@ -118,7 +118,10 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     }
 
     run_pass(f, "normalizing loops", loops::normalize_loops);
-    run_pass(f, "combining accesses", |f| combine_scattered(f, &variant));
+    // The checker reports each access by itself.
+    if info.instruments.checks_bounds().is_none() {
+        run_pass(f, "combining accesses", |f| combine_scattered(f, &variant));
+    }
     run_pass(f, "regrouping lanes", |f| regroup_lanes(f, &variant));
 
     let cfg = Cfg::new(f);

@@ -43,7 +43,7 @@ pub unsafe extern "C" fn serve(session: &mut Session, site: u32, frame: &Frame) 
         }
         service => (0..launch.program.loaded().compiled.gang_warps).try_for_each(|member| {
             let in_gang = |fault: LaneFault| LaneFault { lane: fault.lane + member * WARP_SIZE, ..fault };
-            perform(service, launch, context, (warp + member, member), window).map_err(in_gang)
+            perform(service, launch, context, (warp + member, member), window, site.line).map_err(in_gang)
         }),
     }));
     let outcome =
@@ -58,6 +58,7 @@ fn perform(
     context: &mut Context,
     (warp, member): (usize, usize),
     window: &mut Window,
+    line: u32,
 ) -> Result<(), LaneFault> {
     let operands = context.operands;
     let (lanes, live) = ((operands.lanes >> (member * WARP_SIZE)) as u32, context.live[warp]);
@@ -66,6 +67,7 @@ fn perform(
     }
     let (mut memory, args, results) = BlockMemory::new(launch, context, warp);
     let (memory, args, results) = (&mut memory, &mut args[member * GANG_ROWS..], &mut results[member * GANG_ROWS..]);
+    memory.line = line;
     match *service {
         Service::Memory { action, access, index, window: form } => {
             if let Some(index) = index {
@@ -85,11 +87,7 @@ fn perform(
                 Action::Load => access::load(memory, access, lanes, args, results)?,
                 Action::Store => access::store(memory, access, lanes, args)?,
                 Action::Atomic(op) => access::atomic(memory, op, access, lanes, args, results)?,
-                Action::Check => lanes_of(lanes).try_for_each(|lane| {
-                    memory
-                        .place(lane, access.space, args[0][lane].into(), (access.bytes(), access.align.into()), false)
-                        .map(drop)
-                })?,
+                Action::Check => access::check(memory, access, lanes, args)?,
             }
             if let Some(form) = form {
                 let address =
@@ -171,7 +169,7 @@ fn check_span(
             address = address.wrapping_sub((index_offset * index.scale) as u64).wrapping_add(exact);
         }
         address &= space.address_type().mask();
-        *line = access.line;
+        (*line, memory.line) = (access.line, access.line);
         memory.place(lane, space, address, (access.bytes, align), access.write)?;
         let own = address.wrapping_sub(offset as u64);
         if pointer.is_none() {

@@ -66,6 +66,7 @@ fn add_poll_yields(function: &mut Function, cfg: &Cfg) {
         cfg.order.iter().filter(|&&header| polls[header] && !ends_by_itself(function, cfg, &homes, header)).collect();
     for &header in waiting {
         let (latch, pause) = (function.blocks[header].predecessors[1], function.make(Op::Yield, Type::Void, &[]));
+        function.insts[pause].line = super::waits::polling_line(function, cfg, header).unwrap_or(0);
         function.blocks[latch].insts.push(pause);
     }
 }

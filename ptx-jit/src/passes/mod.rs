@@ -14,6 +14,7 @@ mod rules;
 pub mod simplify;
 pub mod ssa;
 pub mod tidy;
+pub mod waits;
 
 use crate::ir::{Block, Builder, Cfg, Function, Inst, Op, Table, Value};
 

@@ -41,6 +41,8 @@ pub struct Index {
     /// 80 for `sm_80`.
     pub target: u32,
     pub items: Vec<Item>,
+    /// The source files, by the numbers that `.loc` uses.
+    pub files: rustc_hash::FxHashMap<u32, String>,
 }
 
 impl Index {
@@ -100,7 +102,10 @@ impl Index {
             "target" => self.target(lexer)?,
             "address_size" if lexer.integer()? == 64 => {}
             "address_size" => return Err(invalid("only 64-bit addresses are supported")),
-            "file" | "loc" => lexer.source_position(),
+            "file" | "loc" => {
+                self.files.extend((word == "file").then(|| lexer.file()).flatten());
+                lexer.source_position();
+            }
             "pragma" => lexer.pragma()?,
             "section" => {
                 while !lexer.is(b'{') && lexer.advance() != Token::End {}

@@ -45,14 +45,19 @@ fn is_word(byte: u8) -> bool {
     TABLE[usize::from(byte)]
 }
 
-/// Puts the line and its text in front of a message.
-pub fn locate(error: Error, text: &str, position: Position) -> Error {
+/// The text from `position` to the end of its statement or line, on one short line.
+pub fn excerpt(text: &str, position: Position) -> String {
     const LONGEST_EXCERPT: usize = 160;
     let rest = text.get(position.offset..).unwrap_or_default();
     let excerpt: String = rest.chars().take_while(|c| !"\n;".contains(*c)).take(LONGEST_EXCERPT).collect();
     let words: Vec<_> =
         excerpt.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty()).collect();
-    Error::new(error.kind, format!("PTX line {}, `{}`: {}", position.line, words.join(" "), error.message))
+    words.join(" ")
+}
+
+/// Puts the line and its text in front of a message.
+pub fn locate(error: Error, text: &str, position: Position) -> Error {
+    Error::new(error.kind, format!("PTX line {}, `{}`: {}", position.line, excerpt(text, position), error.message))
 }
 
 impl<'a> Lexer<'a> {

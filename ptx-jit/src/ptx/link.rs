@@ -4,6 +4,7 @@ use super::Result;
 use super::declaration::{Layout, StateSpace};
 use super::index::{Definition, Index, Item, Linkage};
 use super::lexer::{Lexer, Position, Token};
+use crate::debug::DebugInfo;
 use crate::{Error, ErrorKind};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -23,7 +24,21 @@ pub enum Symbol {
 pub struct Unit {
     pub text: String,
     pub target: u32,
+    pub files: FxHashMap<u32, String>,
+    /// In the units before it. The IR numbers lines through all units.
+    pub lines_before: u32,
     symbols: FxHashMap<String, Symbol>,
+    debug_info: OnceLock<DebugInfo>,
+}
+
+impl Unit {
+    pub fn line(&self, position: Position) -> u32 {
+        self.lines_before.saturating_add(position.line)
+    }
+
+    pub fn debug_info(&self) -> &DebugInfo {
+        self.debug_info.get_or_init(|| DebugInfo::new(&self.text))
+    }
 }
 
 pub struct Function {
@@ -86,7 +101,17 @@ impl Linked {
         let chosen = choose_definitions(&indexes)?;
         let mut linked = Self::default();
         for (unit, (text, index)) in texts.into_iter().zip(&indexes).enumerate() {
-            linked.units.push(Unit { text, target: index.target, symbols: FxHashMap::default() });
+            let lines = |unit: &Unit| memchr::memchr_iter(b'\n', unit.text.as_bytes()).count() as u32;
+            let lines_before = linked.units.last().map_or(0, |last| last.lines_before.saturating_add(lines(last) + 1));
+            let (symbols, debug_info) = Default::default();
+            linked.units.push(Unit {
+                text,
+                target: index.target,
+                files: index.files.clone(),
+                lines_before,
+                symbols,
+                debug_info,
+            });
             for item in &index.items {
                 let is_chosen = || chosen.get(item.name.as_str()).is_some_and(|&other| std::ptr::eq(item, other));
                 if item.linkage == Linkage::Unit || is_chosen() {

@@ -9,13 +9,19 @@ mod lexer;
 mod limits;
 mod link;
 mod lower;
+mod sections;
+mod source;
 mod types;
 
-use crate::{Error, ErrorKind, Kernel};
+pub(crate) use link::{Linked, Symbol};
+pub(crate) use sections::Sections;
+pub use source::Location;
+pub(crate) use source::Mark;
+
+use crate::{Error, ErrorKind, Kernel, KernelInfo, Tools};
 use declaration::StateSpace;
 use initializer::Source;
 use lexer::{Lexer, locate};
-use link::{Linked, Symbol};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -48,7 +54,8 @@ struct Entry {
 
 /// One or more linked PTX translation units. It holds no addresses, so contexts can share it.
 pub struct Module {
-    linked: Linked,
+    linked: Arc<Linked>,
+    tools: Tools,
     variables: Vec<Variable>,
     entries: FxHashMap<String, Entry>,
 }
@@ -72,7 +79,17 @@ impl Module {
         for (function, kernel) in linked.functions.iter().enumerate().filter(|(_, function)| function.is_kernel) {
             entries.entry(kernel.name.clone()).or_insert(Entry { function, kernel: OnceLock::new() });
         }
-        Ok(Self { variables: variables.collect(), entries, linked })
+        Ok(Self { variables: variables.collect(), entries, linked: linked.into(), tools: Tools::default() })
+    }
+
+    /// Has its kernels instrumented.
+    pub fn with_tools(self, tools: Tools) -> Self {
+        Self { tools, ..self }
+    }
+
+    /// Where the line of a fault is in one of its kernels, and then the calls that are known to lead there.
+    pub fn locate(&self, kernel: &KernelInfo, line: u32) -> Vec<Location> {
+        kernel.instruments.checked.as_ref().map_or_else(|| self.linked.locate(line), |checked| checked.trace(line))
     }
 
     /// In the order of the text.
@@ -100,7 +117,7 @@ impl Module {
 
     /// As [`Self::kernel`], but the module does not keep the result.
     pub fn lower(&self, name: &str) -> Result<Kernel> {
-        let (info, code) = lower::kernel(&self.linked, self.entry(name)?.function)
+        let (info, code) = lower::kernel(&self.linked, self.entry(name)?.function, self.tools)
             .map_err(|error| Error::new(error.kind, format!("kernel {name}: {error}")))?;
         Ok(Kernel::new(info, code))
     }

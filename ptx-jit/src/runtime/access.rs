@@ -67,6 +67,13 @@ pub fn load(
     Ok(())
 }
 
+pub fn check(memory: &mut BlockMemory, access: Access, mask: u32, mut args: &[Lanes]) -> Result<(), LaneFault> {
+    let (address, size) = (Operand::take(&mut args, access.space.address_type()), access.bytes());
+    lanes_of(mask).try_for_each(|lane| {
+        memory.place(lane, access.space, address.get(lane), (size, access.align.into()), false).map(drop)
+    })
+}
+
 pub fn store(memory: &mut BlockMemory, access: Access, mask: u32, mut args: &[Lanes]) -> Result<(), LaneFault> {
     let address = Operand::take(&mut args, access.space.address_type());
     let (size, total) = (usize::from(access.size), access.bytes());

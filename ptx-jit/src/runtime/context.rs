@@ -95,8 +95,7 @@ impl Context {
     }
 
     pub fn set_block(&mut self, index: u64) {
-        let [x, y, _] = self.grid.map(u64::from);
-        self.block_id = [index % x, index / x % y, index / (x * y)].map(|id| id as u32);
+        self.block_id = block_id(self.grid, index);
     }
 
     pub fn next_block(&mut self) {
@@ -144,7 +143,8 @@ impl BlockStorage {
     pub fn prepare(&mut self, launch: &Launch, extra: usize) -> Result<(), FaultKind> {
         let info = launch.program.info();
         let threads: usize = launch.block.iter().map(|&size| (size as usize).min(MAX_THREADS + 1)).product();
-        let shared = info.static_shared_bytes as usize + launch.dynamic_shared_bytes as usize;
+        let shared = (info.static_shared_bytes + info.instruments.shared_gap_bytes) as usize
+            + launch.dynamic_shared_bytes as usize;
         let shared_end = (SHARED_START + SHARED_SLACK) as usize + shared.next_multiple_of(128);
         if !(1..=MAX_THREADS).contains(&threads)
             || launch.grid.contains(&0)
@@ -187,6 +187,11 @@ impl BlockStorage {
         unsafe { self.context.start().add(self.context.bytes().len() / 2).cast::<Context>().as_mut() }
             .expect("the storage was prepared")
     }
+}
+
+pub fn block_id(grid: [u32; 3], index: u64) -> [u32; 3] {
+    let [x, y, _] = grid.map(u64::from);
+    [index % x, index / x % y, index / (x * y)].map(|id| id as u32)
 }
 
 pub fn thread_id([x, y, _]: [u32; 3], thread: u32) -> [u32; 3] {

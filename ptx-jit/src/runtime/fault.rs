@@ -22,10 +22,20 @@ pub enum FaultKind {
     /// An instruction with operands that it does not allow.
     #[error("{0}")]
     IllegalInstruction(String),
-    #[error("deadlock: {0}")]
-    Deadlock(String),
+    #[error("deadlock")]
+    Deadlock(Vec<Waiters>),
     #[error("internal error: {0}")]
     Internal(String),
+}
+
+/// The threads of a deadlocked block that wait at one place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiters {
+    /// Such as "a barrier".
+    pub what: &'static str,
+    pub line: u32,
+    pub count: u32,
+    pub first_thread: [u32; 3],
 }
 
 fn describe(space: Space) -> &'static str {

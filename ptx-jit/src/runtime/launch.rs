@@ -56,9 +56,19 @@ pub struct Launch {
     /// The last holds the number of multiprocessors.
     pub environment: [u32; 4],
     pub host: Arc<dyn Host>,
+    pub watch: crate::Watch,
 }
 
 impl Region {
+    pub(crate) const NOWHERE: Self = Self { start: 0, end: 0, writable: false };
+
+    #[inline]
+    pub(crate) fn allows(&self, address: u64, size: u32, write: bool) -> bool {
+        self.holds(address)
+            && self.holds(address.saturating_add(size.saturating_sub(1).into()))
+            && (self.writable || !write)
+    }
+
     pub fn holds(&self, address: u64) -> bool {
         (self.start..self.end).contains(&address)
     }

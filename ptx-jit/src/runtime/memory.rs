@@ -11,6 +11,8 @@ pub struct BlockMemory<'a> {
     pub launch: &'a Launch,
     pub block_id: [u32; 3],
     pub warp: usize,
+    /// Of the instruction that it serves, for the checker.
+    pub line: u32,
     /// Only its `args` and `results` may be borrowed while this lives.
     context: *mut Context,
     /// The last answer of the host.
@@ -27,8 +29,6 @@ pub struct Place {
     private: bool,
 }
 
-const NOWHERE: Region = Region { start: 0, end: 0, writable: false };
-
 impl<'a> BlockMemory<'a> {
     /// Also gives the context's operand and result rows, which no address reaches.
     pub(crate) fn new(
@@ -40,12 +40,22 @@ impl<'a> BlockMemory<'a> {
         let context = &raw mut *context;
         // SAFETY: the context is borrowed for `'a`, and `Self` never touches these two fields.
         let (args, results) = unsafe { (&mut (*context).args, &mut (*context).results) };
-        (Self { launch, block_id, warp, context, recent: NOWHERE, lifetime: PhantomData }, args, results)
+        (
+            Self { launch, block_id, warp, line: 0, context, recent: Region::NOWHERE, lifetime: PhantomData },
+            args,
+            results,
+        )
     }
 
     pub fn thread_id(&self, lane: usize) -> [u32; 3] {
         // SAFETY: the context outlives `self`.
         [0, 1, 2].map(|axis| unsafe { (*self.context).thread_ids[axis][self.warp * WARP_SIZE + lane] })
+    }
+
+    /// The warp's lanes that have not exited.
+    pub fn live(&self) -> u32 {
+        // SAFETY: the context outlives `self`.
+        unsafe { (*self.context).live[self.warp] }
     }
 
     /// The block's shared memory, from address 0 to the first that faults.
@@ -96,6 +106,12 @@ impl<'a> BlockMemory<'a> {
 
     #[inline(never)]
     fn find_region(&self, address: u64) -> Region {
+        let (loose, checked) = (self.loose_region(address), self.launch.program.info().instruments.checks_bounds());
+        checked.map_or(loose, |checked| checked.narrow(self, address, loose))
+    }
+
+    /// As on a GPU, it may reach past an allocation's end.
+    pub(crate) fn loose_region(&self, address: u64) -> Region {
         let local = self.window(Space::Local, 0);
         let (size, threads) = (local.end - local.start, self.launch.block.iter().product::<u32>());
         let start = local.start - (self.warp * WARP_SIZE) as u64 * size;
@@ -104,7 +120,13 @@ impl<'a> BlockMemory<'a> {
             .into_iter()
             .find(|region| region.holds(address))
             .or_else(|| self.launch.host.region(address))
-            .unwrap_or(NOWHERE)
+            .unwrap_or(Region::NOWHERE)
+    }
+
+    #[cold]
+    fn is_excused(&self, lane: usize, space: Space, address: u64, size: u32, write: bool) -> bool {
+        let checked = self.launch.program.info().instruments.checks_bounds();
+        checked.is_some_and(|checked| checked.excuse(self, lane, space, address, size, write))
     }
 
     /// Checks an access of `size` bytes at a multiple of `align`.
@@ -117,9 +139,9 @@ impl<'a> BlockMemory<'a> {
         (size, align): (u32, u32),
         write: bool,
     ) -> Result<Place, LaneFault> {
-        let region = self.region(space, address);
-        let last = address.saturating_add(size.saturating_sub(1).into());
-        if !region.holds(address) || !region.holds(last) || (write && !region.writable) {
+        if !self.region(space, address).allows(address, size, write)
+            && !self.is_excused(lane, space, address, size, write)
+        {
             return Err(self.illegal(space, address, size, write).in_lane(lane));
         }
         if address & u64::from(align.max(1) - 1) != 0 {

@@ -9,9 +9,10 @@ mod launch;
 mod memory;
 mod runner;
 mod scheduler;
+mod stall;
 
 pub(crate) use context::*;
-pub use fault::{Fault, FaultKind, LaneFault};
+pub use fault::{Fault, FaultKind, LaneFault, Waiters};
 pub(crate) use float_mode::DefaultFloatMode;
 pub use launch::{Host, Launch, Region};
 pub use memory::BlockMemory;

@@ -1,6 +1,7 @@
 //! Runs a range of a launch's blocks on one engine.
 
 use super::{BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Scheduler};
+use crate::check::{shuffle, watch};
 use crate::interpreter::Interpreter;
 use std::ops::Range;
 
@@ -20,14 +21,35 @@ pub struct BlockRunner {
     interpreter: Interpreter,
     jit: crate::jit::Executor,
     parked: bool,
+    watched: Option<Box<watch::Block>>,
 }
 
 impl BlockRunner {
     /// Runs blocks, numbered with x fastest, and takes each from `blocks` as it ends. After a fault the runner is free.
     /// The caller's floating-point mode is kept.
     pub fn run(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
+        let instruments = &launch.program.info().instruments;
+        if instruments.shuffle.is_none() && !instruments.checked.as_ref().is_some_and(|each| each.tools.has_probes()) {
+            return self.run_in_order(launch, blocks);
+        }
+        while !blocks.is_empty() {
+            let index = shuffle::block(launch, blocks.start);
+            let mut watched = if self.parked { self.watched.take() } else { watch::Block::begin(launch, index) };
+            if watch::Block::lend(&mut watched, || self.run_in_order(launch, &mut (index..index + 1)))?
+                == Progress::Parked
+            {
+                self.watched = watched;
+                return Ok(Progress::Parked);
+            }
+            watched.into_iter().for_each(|block| block.end(launch));
+            blocks.start += 1;
+        }
+        Ok(Progress::Done)
+    }
+
+    fn run_in_order(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
         let _mode = DefaultFloatMode::enter();
-        let Self { storage, scheduler, interpreter, jit, parked } = self;
+        let Self { storage, scheduler, interpreter, jit, parked, .. } = self;
         let (started, compiled) = (std::mem::take(parked), launch.program.is_compiled());
         if !started {
             let prepared = if compiled { jit.prepare(launch, storage) } else { storage.prepare(launch, 0) };
@@ -51,7 +73,7 @@ impl BlockRunner {
 
     /// Forgets a parked block.
     pub fn abandon(&mut self) {
-        self.parked = false;
+        (self.parked, self.watched) = (false, None);
     }
 }
 

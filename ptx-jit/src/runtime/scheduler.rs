@@ -1,7 +1,7 @@
 //! Decides which lanes of a block may run: it keeps the barriers, matches collectives and finds deadlocks.
 
 use super::collective::{self, copy_lanes};
-use super::{BlockMemory, Context, Fault, FaultKind, LaneFault, Launch, Progress, ROWS};
+use super::{BlockMemory, Context, Fault, FaultKind, LaneFault, Launch, Progress, ROWS, Waiters};
 use crate::ir::{BarrierKind, Collective};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 
@@ -100,6 +100,7 @@ pub struct Scheduler {
     warps: Vec<Warp>,
     barriers: [Barrier; BARRIERS],
     stops: Vec<(usize, Stop)>,
+    stall: super::stall::Stall,
     /// Some lanes may be waiting.
     in_use: bool,
 }
@@ -140,7 +141,7 @@ impl Scheduler {
         loop {
             let mut stops = std::mem::take(&mut self.stops);
             for (warp, stop) in stops.drain(..) {
-                self.record(context, warp, &stop)?;
+                self.record(launch, context, warp, &stop)?;
             }
             self.stops = stops;
             let mut ran = false;
@@ -150,16 +151,16 @@ impl Scheduler {
             let released = self.release_barriers(context);
             let polled = self.warps.iter_mut().fold(0, |all, warp| all | std::mem::take(&mut warp.yielded)) != 0;
             if context.live[..self.warps.len()].iter().all(|&live| live == 0) {
-                self.barriers = Default::default();
+                (self.barriers, self.stall) = Default::default();
                 self.in_use = false;
                 return Ok(Progress::Done);
+            }
+            if self.stall.is_hopeless(released) || !(ran || released || polled) {
+                return Err(self.deadlock(context));
             }
             polling_rounds += u32::from(polled);
             if polling_rounds > PATIENCE {
                 return Ok(Progress::Parked);
-            }
-            if !(ran || released || polled) {
-                return Err(self.deadlock(context));
             }
             let idle = |warp: &Warp| warp.blocked() == 0 && warp.results.is_empty();
             if !polled && self.warps.iter().all(idle) && self.barriers.iter().all(|barrier| barrier.arrived_warps == 0)
@@ -189,12 +190,13 @@ impl Scheduler {
             }
             ran = true;
             if let Some(stop) = executor.run(launch, context, index, ready, &self.warps[index].results)? {
-                self.record(context, index, &stop)?;
+                self.record(launch, context, index, &stop)?;
             }
         }
     }
 
-    fn record(&mut self, context: &Context, index: usize, stop: &Stop) -> Result<(), Fault> {
+    fn record(&mut self, launch: &Launch, context: &Context, index: usize, stop: &Stop) -> Result<(), Fault> {
+        self.stall.note(launch, context, index, stop);
         let (warp, &Stop { lanes, line, .. }) = (&mut self.warps[index], stop);
         let mut at =
             AtBarrier { lanes, number: 0, kind: BarrierKind::Wait, threads: 0, votes: 0, counted: false, line };
@@ -289,21 +291,22 @@ impl Scheduler {
     }
 
     fn deadlock(&self, context: &Context) -> Fault {
-        let mut places: Vec<(&str, u32, u32)> = Vec::new();
-        let mut first = None;
+        let mut groups: Vec<Waiters> = Vec::new();
         for (index, warp) in self.warps.iter().enumerate() {
-            for (lanes, what, line) in warp.waiting() {
-                first.get_or_insert((index, lanes.trailing_zeros() as usize, line));
-                match places.iter_mut().find(|place| (place.0, place.1) == (what, line)) {
-                    Some(place) => place.2 += lanes.count_ones(),
-                    None => places.push((what, line, lanes.count_ones())),
+            let spinning = self.stall.spinning.iter().filter(|spin| spin.0 == index);
+            for (lanes, what, line) in
+                spinning.map(|&(_, lanes, line)| (lanes, "a loop on shared memory", line)).chain(warp.waiting())
+            {
+                let (count, first_thread) =
+                    (lanes.count_ones(), context.thread_id(index, lanes.trailing_zeros() as usize));
+                match groups.iter_mut().find(|group| (group.what, group.line) == (what, line)) {
+                    Some(group) => group.count += count,
+                    None => groups.push(Waiters { what, line, count, first_thread }),
                 }
             }
         }
-        let text: Vec<_> =
-            places.iter().map(|(what, line, count)| format!("{count} threads wait at {what} on line {line}")).collect();
-        let (warp, lane, line) = first.unwrap_or_default();
-        FaultKind::Deadlock(text.join(", ")).in_lane(lane).locate(context, warp, line)
+        let (thread, line) = groups.first().map_or(([0; 3], 0), |group| (group.first_thread, group.line));
+        Fault { kind: FaultKind::Deadlock(groups), block: context.block_id, thread, line }
     }
 }
 

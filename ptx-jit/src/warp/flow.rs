@@ -79,8 +79,11 @@ impl<'a> Flow<'a> {
         }
         let splits = flow.find_splits();
         flow.find_equal_masks(&splits);
-        let needs_scheduler =
-            |inst: &Inst| matches!(inst.op, Op::Yield | Op::Barrier(_)) && !is_whole_block(function, inst);
+        let needs_scheduler = |inst: &Inst| match inst.op {
+            // The checker asks which lanes have exited.
+            Op::Helper(crate::helper::Helper::Probe(_)) => true,
+            op => matches!(op, Op::Yield | Op::Barrier(_)) && !is_whole_block(function, inst),
+        };
         flow.is_closed = !splits.values().any(|&splits| splits) && !function.placed().any(needs_scheduler);
         if flow.is_closed && variant.threads().is_some_and(|threads| threads > lanes) {
             flow.find_grid_strides();

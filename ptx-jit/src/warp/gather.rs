@@ -40,7 +40,7 @@ impl Lowering<'_> {
             _ => Scattered { base: Operand::ZERO.into(), vector: inst.args[0], index: None },
         };
         let scale = address.index.map_or(1, |index| index.scale);
-        let may_be_contiguous = !matches!(inst.op, Op::Atomic(..))
+        let may_be_contiguous = !matches!(inst.op, Op::Atomic(..) | Op::Check(_))
             && matches!(access.space, Space::Generic | Space::Shared)
             && i64::from(access.bytes()) % scale == 0
             && (address.index.is_none() || self.is_safe_scale(scale))

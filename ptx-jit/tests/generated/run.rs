@@ -130,6 +130,7 @@ impl Bench {
         let options =
             Options { engine, block: plan.block, largest_buffer: plan.largest_buffer, has_margins: plan.has_margins };
         let launch = Launch {
+            watch: Default::default(),
             program: Module::new(vec![kernel.text()])?.kernel("generated")?.prepare(&options)?,
             grid: plan.grid,
             block: plan.block,

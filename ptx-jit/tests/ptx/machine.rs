@@ -126,6 +126,7 @@ impl Machine {
         });
         let options = Options { engine, block, largest_buffer: self.memory.len() as u64, has_margins: false };
         let launch = Launch {
+            watch: Default::default(),
             program: module.kernel("test").unwrap().prepare(&options).unwrap(),
             grid: [1; 3],
             block,

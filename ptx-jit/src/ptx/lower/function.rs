@@ -4,6 +4,7 @@ use super::opcodes::{self, Guard};
 use super::scope::{Binding, Scopes};
 use super::value::{Draft, Emitter, Val};
 use super::{Frame, KernelState, Late};
+use crate::Tools;
 use crate::ir::{self, Op, Terminator, Type};
 use crate::ptx::body::{Body, Instruction, Operand, Statement};
 use crate::ptx::declaration::{Declaration, Header, Layout, StateSpace};
@@ -32,6 +33,8 @@ pub struct Lowerer<'a> {
     pub carry: ir::Var,
     /// Where `ret` leads.
     pub exit: ir::Block,
+    /// How often the warp has asked for its turn, if warps are shuffled.
+    pub turns: Option<ir::Var>,
     /// Whether a parameter was copied to local memory because its address is taken.
     pub has_local_parameters: bool,
 
@@ -46,15 +49,17 @@ pub struct Lowerer<'a> {
 
 pub(super) fn lower(linked: &Linked, kernel: &mut KernelState, index: usize) -> Result<(ir::Function, Frame)> {
     let function = &linked.functions[index];
-    let text = &linked.units[function.unit].text;
+    let unit = &linked.units[function.unit];
+    let text = &unit.text;
     let body = Body::parse(text, function.start)?;
     let draft = Draft::new(&function.name);
     let ir = Emitter(&draft);
-    ir.build(|builder| builder.line = function.start.line);
+    ir.build(|builder| builder.line = unit.line(function.start));
     let mut lowerer = Lowerer {
         ir,
         linked,
         unit: function.unit,
+        turns: kernel.tools.shuffle.map(|_| ir.keep(ir.word(0))),
         kernel,
         header: &body.header,
         is_kernel: function.is_kernel,
@@ -72,11 +77,18 @@ pub(super) fn lower(linked: &Linked, kernel: &mut KernelState, index: usize) -> 
         guard: None,
     };
     let results = lowerer.enter(&body).map_err(|error| locate(error, text, function.start))?;
+    if lowerer.kernel.tools.debug {
+        lowerer.begin_routine(index, &body).map_err(|error| locate(error, text, function.start))?;
+    }
+    if function.is_kernel {
+        lowerer.let_others_go_first();
+    }
     for (position, statement) in &body.statements {
-        ir.build(|builder| builder.line = position.line);
-        lowerer.statement(statement).map_err(|error| locate(error, text, *position))?;
+        ir.build(|builder| builder.line = unit.line(*position));
+        lowerer.statement(statement, position.line).map_err(|error| locate(error, text, *position))?;
     }
     ir.end(Terminator::Jump(lowerer.exit), lowerer.exit);
+    lowerer.report_line(None);
     lowerer.leave(&results).map_err(|error| locate(error, text, function.start))?;
     let mut frame = std::mem::take(&mut lowerer.frame);
     frame.bytes = frame.bytes.next_multiple_of(STACK_ALIGN);
@@ -98,6 +110,7 @@ impl<'a> Lowerer<'a> {
             base = (base + (align - 1)) & !(align - 1);
             self.frame.bytes = limits::LOCAL_BYTES.check(align)? as u32;
         }
+        self.frame.notes.frame_align = align as u32;
         self.ir.set(self.frame_base, base);
         self.ir.set(self.stack_top, base + self.late(Late::FrameBytes));
         if !self.is_kernel {
@@ -133,7 +146,7 @@ impl<'a> Lowerer<'a> {
         limits::OPERATIONS.check((self.kernel.operations + own) as u64).map(drop)
     }
 
-    fn statement(&mut self, statement: &'a Statement<'a>) -> Result<()> {
+    fn statement(&mut self, statement: &'a Statement<'a>, line: u32) -> Result<()> {
         match statement {
             Statement::Open => self.scopes.open(),
             Statement::Close => self.scopes.close(),
@@ -143,7 +156,19 @@ impl<'a> Lowerer<'a> {
             }
             Statement::Declare(declarations) => declarations.iter().try_for_each(|each| self.declare(each))?,
             Statement::Prototype(..) | Statement::Targets(..) => {}
-            Statement::Instruction(instruction) => self.instruction(instruction)?,
+            Statement::Instruction(instruction) if self.kernel.tools == Tools::default() => {
+                self.instruction(instruction)?
+            }
+            Statement::Instruction(instruction) => {
+                self.report_line(Some(line));
+                let first = self.ir.build(|builder| builder.function.insts.len());
+                self.instruction(instruction)?;
+                self.note_instruction(instruction, first);
+                self.mirror_registers(instruction);
+                if matches!(instruction.opcode, "bar" | "barrier") && !instruction.modifiers.contains(&"warp") {
+                    self.let_others_go_first();
+                }
+            }
         }
         self.check_size()
     }
@@ -164,6 +189,7 @@ impl<'a> Lowerer<'a> {
             },
         };
         self.check_size()?;
+        self.note_home(name, binding);
         self.scopes.bind(name, binding)
     }
 

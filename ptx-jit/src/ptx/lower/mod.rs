@@ -19,11 +19,13 @@ mod integer;
 mod matrix;
 mod memory;
 mod modifiers;
+mod notes;
 mod opcodes;
 mod operand;
 mod parameter;
 mod scope;
 mod special;
+mod stops;
 mod sync;
 mod texture;
 mod value;
@@ -33,9 +35,14 @@ use super::declaration::{Header, Layout, StateSpace};
 use super::link::Linked;
 use super::{Result, invalid, limits};
 use crate::ir::{self, FuncId, Id, Table};
-use crate::{KernelInfo, Parameter};
+use crate::{KernelInfo, Parameter, Tools, check, debug};
 use function::Lowerer;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// What the checker leaves free after each shared variable, and at most in all.
+const SHARED_GAP_BYTES: u32 = 256;
+const MOST_SHARED_GAP_BYTES: u32 = 12 * SHARED_GAP_BYTES;
 
 /// A constant that is known only when the whole kernel has been lowered.
 #[derive(Clone, Copy)]
@@ -50,12 +57,17 @@ struct Frame {
     bytes: u32,
     callees: Vec<FuncId>,
     late: Vec<(ir::Value, Late)>,
+    notes: check::Notes,
+    /// The addresses of the parts of LLVM's one local variable, with their offsets.
+    pieces: Vec<(ir::Value, u32)>,
+    routine: Option<debug::Routine>,
 }
 
 /// What the functions of one kernel share.
 #[derive(Default)]
 struct KernelState {
     info: KernelInfo,
+    tools: Tools,
     /// The module's index of each function that has been reached.
     functions: Table<FuncId, usize>,
     ids: FxHashMap<usize, FuncId>,
@@ -77,7 +89,13 @@ impl KernelState {
     fn allocate_shared(&mut self, size: u64, align: u32) -> Result<u32> {
         let start = u64::from(ir::SHARED_START + self.info.static_shared_bytes).next_multiple_of(align.into());
         self.info.static_shared_bytes = limits::SHARED_BYTES.check(start + size - u64::from(ir::SHARED_START))? as u32;
-        Ok(start as u32)
+        let gaps = &mut self.info.instruments.shared_gap_bytes;
+        *gaps = gaps.next_multiple_of(align);
+        let address = start as u32 + *gaps;
+        if self.tools.memory && size != 0 && *gaps < MOST_SHARED_GAP_BYTES {
+            *gaps += SHARED_GAP_BYTES;
+        }
+        Ok(address)
     }
 
     /// Records what a launcher must know, and lays out the parameters.
@@ -102,8 +120,8 @@ impl KernelState {
     }
 }
 
-pub fn kernel(linked: &Linked, entry: usize) -> Result<(KernelInfo, ir::Code)> {
-    let mut state = KernelState::default();
+pub fn kernel(linked: &Arc<Linked>, entry: usize, tools: Tools) -> Result<(KernelInfo, ir::Code)> {
+    let mut state = KernelState { tools, ..KernelState::default() };
     state.info.target = linked.units[linked.functions[entry].unit].target;
     state.reach(entry);
     let (mut code, mut frames) = (ir::Code::default(), Table::<FuncId, Frame>::default());
@@ -123,7 +141,42 @@ pub fn kernel(linked: &Linked, entry: usize) -> Result<(KernelInfo, ir::Code)> {
         }
     }
     measure_stack(&frames, &mut state.info);
+    instrument(linked, &mut state, &mut code, frames, dynamic_shared)?;
     Ok((state.info, code))
+}
+
+/// Hands what the lowering has noted to the debugger and the checker.
+fn instrument(
+    linked: &Arc<Linked>,
+    state: &mut KernelState,
+    code: &mut ir::Code,
+    mut frames: Table<FuncId, Frame>,
+    dynamic_shared: u32,
+) -> Result<()> {
+    let (tools, instruments) = (state.tools, &mut state.info.instruments);
+    if code.polls() {
+        instruments.shared_waits = crate::passes::waits::shared_waits(code);
+    }
+    if tools.shuffle.is_some() {
+        let mut insts = code.functions.values().flat_map(|function| function.insts.values());
+        instruments.may_wait = insts.any(|inst| {
+            inst.op.effect() == ir::Effect::Polls && inst.op != ir::Op::Helper(crate::helper::Helper::Turn)
+        });
+        instruments.shuffle = tools.shuffle;
+    }
+    if tools.debug {
+        let routines: Vec<_> = frames.values_mut().filter_map(|frame| frame.routine.take()).collect();
+        let dynamic = (0..linked.shared.len()).filter(|&index| linked.shared[index].size == 0);
+        let shared = dynamic.map(|index| (index, dynamic_shared)).chain(state.shared_addresses.clone()).collect();
+        instruments.stand_ins = Some(debug::announce(linked, &routines, &shared)?);
+    }
+    if tools.checks_kernels() {
+        let notes = frames.into_values().into_iter().map(|frame| frame.into_notes(dynamic_shared)).collect();
+        let (probed, checked) =
+            check::pass::instrument(linked.clone(), code, &notes, !state.info.unbounded_stack, tools);
+        (*code, instruments.checked) = (probed, Some(checked.into()));
+    }
+    Ok(())
 }
 
 /// Finds the deepest chain of calls, depth first and without recursion of its own.

@@ -159,11 +159,21 @@ impl<'a> Lowerer<'a> {
         let of = |space, address, layout: &Layout| {
             Ok(Object { space, address, element_bytes: layout.ty.bytes() * layout.vector })
         };
+        let shared = |cx: &mut Self, start, layout: &Layout| {
+            of(Space::Shared, cx.note_object(ir.word(start), name, Space::Shared, start, Some(layout.size)), layout)
+        };
         let symbol = match self.scopes.find(name) {
             Some(Binding::Variable(index)) => Some(Symbol::Variable(index)),
             Some(Binding::KernelParameter(offset, layout)) => return of(Space::Param, ir.word(offset), layout),
-            Some(Binding::Local(offset, layout)) => return of(Space::Local, self.local_address(offset), layout),
-            Some(Binding::Shared(address, layout)) => return of(Space::Shared, ir.word(address), layout),
+            Some(Binding::Local(offset, layout)) => {
+                let address = self.local_address(0) + u64::from(offset);
+                return of(
+                    Space::Local,
+                    self.note_object(address, name, Space::Local, offset, Some(layout.size)),
+                    layout,
+                );
+            }
+            Some(Binding::Shared(address, layout)) => return shared(self, address, layout),
             Some(_) => return Err(invalid(format!("`{name}` has no address"))),
             None => linked.resolve(self.unit, name),
         };
@@ -178,12 +188,13 @@ impl<'a> Lowerer<'a> {
                     None => self.kernel.allocate_shared(layout.size, layout.align)?,
                 };
                 self.kernel.shared_addresses.insert(index, address);
-                of(Space::Shared, ir.word(address), layout)
+                shared(self, address, layout)
             }
             Some(Symbol::DynamicShared(index)) => {
                 let layout = &linked.shared[index];
                 self.kernel.dynamic_shared_align = self.kernel.dynamic_shared_align.max(layout.align).max(16);
-                of(Space::Shared, self.late(Late::DynamicShared), layout)
+                let address = self.late(Late::DynamicShared);
+                of(Space::Shared, self.note_object(address, name, Space::Shared, 0, None), layout)
             }
             Some(Symbol::Function(index)) => {
                 let address = ir.constant(Type::B64, linked.functions[index].address);

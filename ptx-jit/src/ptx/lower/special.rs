@@ -53,7 +53,9 @@ impl<'a> Lowerer<'a> {
             "dynamic_smem_size" => ir.special(Special::DynamicSharedBytes),
             "total_smem_size" => self.shared_end() - u64::from(ir::SHARED_START),
             "aggr_smem_size" => self.shared_end(),
-            "reserved_smem_offset_begin" | "reserved_smem_offset_0" | "reserved_smem_offset_1" => ir.word(0),
+            "reserved_smem_offset_begin" | "reserved_smem_offset_0" | "reserved_smem_offset_1" => {
+                self.note_object(ir.word(0), "reserved", ir::Space::Shared, 0, Some(ir::SHARED_START.into()))
+            }
             "reserved_smem_offset_end" | "reserved_smem_offset_cap" => ir.word(ir::SHARED_START),
             _ => match numbered("envreg", 32) {
                 Some(number @ 0..4) => ir.special(Special::Environment(number)),

@@ -3,7 +3,7 @@
 use super::Lowerer;
 use super::value::Val;
 use crate::helper::{Helper, Reduction};
-use crate::ir::{BarrierKind, Collective, Cond, Op, Special, Type};
+use crate::ir::{BarrierKind, Collective, Cond, Op, Special, Terminator, Type};
 use crate::ptx::Result;
 use crate::ptx::types::Ty::*;
 
@@ -132,4 +132,16 @@ pub fn elect(cx: &mut Lowerer) -> Result<()> {
     let present = ballot(members(cx, 1)?, cx.ir.truth(true));
     let lowest = (!present & (present - 1)).unary(Op::CountOnes, Type::B32);
     cx.result_and_predicate(B32, lowest, lowest.is(Cond::Eq, cx.ir.special(Special::LaneId)))
+}
+
+impl Lowerer<'_> {
+    /// Where warps are shuffled, has each wait for a random number of the scheduler's rounds.
+    pub fn let_others_go_first(&mut self) {
+        let (Some(turns), ir) = (self.turns, self.ir) else { return };
+        let (again, done) = (ir.new_block(), ir.new_block());
+        ir.end(Terminator::Jump(again), again);
+        ir.set(turns, ir.get(turns) + 1);
+        let goes = ir.helper(Helper::Turn, &[ir.get(turns)])[0].is(Cond::Ne, 0);
+        ir.end(Terminator::Branch(goes.id, done, again), done);
+    }
 }

@@ -1,5 +1,7 @@
 //! The `softwarp` command, as it is installed.
 
+mod tools;
+
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::process::ExitStatusExt;

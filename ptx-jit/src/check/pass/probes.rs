@@ -1,0 +1,354 @@
+//! Rebuilds one function with bounds checks, probes and shadows.
+
+use super::flow::{Doubt, Facts};
+use super::shadows::{self, Shadow, either, or_zero};
+use crate::check::watch::{Meeting, Probe};
+use crate::check::{Checked, Notes, Site, bounds};
+use crate::helper::Helper;
+use crate::ir::*;
+use crate::runtime::access::row_count;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub id: FuncId,
+    pub function: &'a Function,
+    pub notes: &'a Notes,
+    /// The site that calls it.
+    pub caller: u32,
+}
+
+type Shadows = SmallVec<[Shadow; 4]>;
+
+/// An instruction, with its operands as they are in the new function.
+struct Step<'a> {
+    value: Value,
+    inst: &'a Inst,
+    args: Args,
+    shadows: Shadows,
+    /// Of its results.
+    types: SmallVec<[Type; 4]>,
+}
+
+struct Prober<'a> {
+    subject: Subject<'a>,
+    facts: &'a Facts,
+    checked: &'a mut Checked,
+    out: Builder,
+    var_shadows: Table<Var, Option<Var>>,
+    /// The shadow of what has decided a branch or made an address since the last probe took it.
+    used: Option<Var>,
+}
+
+pub fn instrument(
+    subject: Subject,
+    facts: &Facts,
+    checked: &mut Checked,
+    call_sites: &mut FxHashMap<(FuncId, Value), u32>,
+) -> Function {
+    let (Subject { id, function, .. }, mut out) = (subject, Builder::new(&subject.function.name));
+    out.function.vars = function.vars.clone();
+    function.blocks.keys().skip(1).for_each(|_| _ = out.new_block());
+    let zero = out.constant(Type::B32, 0);
+    let mut new_shadow = || Some(out.new_var(Type::B32)).inspect(|&var| out.set(var, zero));
+    let var_shadows = function.vars.keys().map(|var| facts.is_doubtful_var(id, var).then(&mut new_shadow)?).collect();
+    let used = checked.tools.follows_values().then(new_shadow).flatten();
+    let mut prober = Prober { subject, facts, checked, out, var_shadows, used };
+
+    let mut known = Table::<Value, (Value, Shadow)>::filled(function.insts.len(), (zero, None));
+    let look_up = |known: &Table<Value, (Value, Shadow)>, args: &[Value]| -> (Args, Shadows) {
+        args.iter().map(|&arg| known[arg]).unzip()
+    };
+    for (block, data) in function.blocks.iter() {
+        prober.out.switch_to(block);
+        let mut loads = FxHashMap::<Value, u32>::default();
+        data.insts
+            .iter()
+            .filter_map(|&value| pointer_of_load(function, value))
+            .for_each(|pointer| *loads.entry(pointer).or_default() += 1);
+        for group in data.insts.chunk_by(|_, &next| matches!(function.insts[next].op, Op::Result(_))) {
+            let (value, inst) = (group[0], &function.insts[group[0]]);
+            let results = &group[usize::from(inst.ty == Type::Void)..];
+            prober.begin_site(value, inst.op, inst.line);
+            if pointer_of_load(function, value).is_some_and(|pointer| loads[&pointer] > 1) {
+                prober.site().has_siblings = true;
+            }
+            if let Op::Call(_) = inst.op {
+                call_sites.insert((id, value), prober.out.line);
+            }
+            let (args, shadows) = look_up(&known, &inst.args);
+            let types = results.iter().map(|&result| function.insts[result].ty).collect();
+            let (values, shadows) = prober.step(&Step { value, inst, args, shadows, types });
+            for (index, &result) in results.iter().enumerate() {
+                let is_doubtful = facts.doubt(id, result) != Doubt::None;
+                known[result] = (values[index], shadows.get(index).copied().flatten().filter(|_| is_doubtful));
+            }
+        }
+        let (args, shadows) = look_up(&known, data.terminator.args());
+        prober.terminate(data.terminator.clone(), args, &shadows);
+    }
+    prober.out.function
+}
+
+/// A load's address without its constant offset.
+fn pointer_of_load(function: &Function, value: Value) -> Option<Value> {
+    let Inst { op: Op::Load(_), args, .. } = &function.insts[value] else { return None };
+    Some(match &function.insts[args[0]] {
+        Inst { op: Op::Int(IntOp::Add), args, .. } if function.constant(args[1]).is_some() => args[0],
+        _ => args[0],
+    })
+}
+
+impl Prober<'_> {
+    /// Pure operations share the site before them, unless that is on another line.
+    fn begin_site(&mut self, value: Value, op: Op, line: u32) {
+        let is_plain = op.effect() == Effect::Pure || matches!(op, Op::GetVar(_) | Op::SetVar(_));
+        if is_plain && self.checked.site(self.out.line).line == line {
+            return;
+        }
+        let Subject { id: function, notes, caller, .. } = self.subject;
+        let (block, traits) = (self.out.current_block(), notes.traits.get(value.index()).copied().unwrap_or_default());
+        let observes = op.access().is_some() && self.facts.is_used(function, value);
+        self.out.line = self.checked.sites.len() as u32;
+        self.checked.sites.push(Site {
+            line,
+            caller,
+            function,
+            block,
+            op,
+            traits,
+            lanes: !0,
+            observes,
+            has_object: false,
+            has_siblings: false,
+        });
+    }
+
+    fn site(&mut self) -> &mut Site {
+        &mut self.checked.sites[self.out.line as usize]
+    }
+
+    fn repeat(&mut self, step: &Step) -> Args {
+        match step.inst.ty {
+            Type::Void => self.out.emit_many(step.inst.op, &step.types, &step.args),
+            ty => smallvec![self.out.emit(step.inst.op, ty, &step.args)],
+        }
+    }
+
+    fn probe(&mut self, probe: Probe, args: &[Value]) -> Args {
+        let mut words = Args::new();
+        for &arg in args {
+            match self.out.ty(arg) {
+                Type::B64 => words.extend(crate::passes::expand::split_words(&mut self.out, arg)),
+                _ => words.push(arg),
+            }
+        }
+        self.out.helper(Helper::Probe(probe), &words)
+    }
+
+    fn note_use(&mut self, shadows: &[Shadow]) {
+        if let Some(var) = self.used.filter(|_| shadows.iter().any(Option::is_some)) {
+            let before = self.out.get(var);
+            let all = either(&mut self.out, shadows.iter().copied().chain([Some(before)]));
+            self.out.set(var, all.unwrap_or(before));
+        }
+    }
+
+    fn take_used(&mut self) -> Value {
+        let zero = self.out.constant(Type::B32, 0);
+        let Some(var) = self.used else { return zero };
+        let used = self.out.get(var);
+        self.out.set(var, zero);
+        used
+    }
+
+    fn with_shadows(&mut self, values: &[Value], shadows: &[Shadow]) -> Args {
+        let shadows = shadows.iter().filter(|_| self.used.is_some()).map(|&shadow| or_zero(&mut self.out, shadow));
+        values.iter().copied().chain(shadows).collect()
+    }
+
+    fn terminate(&mut self, mut terminator: Terminator, args: Args, shadows: &[Shadow]) {
+        match &mut terminator {
+            Terminator::Branch(condition, ..) => {
+                *condition = args[0];
+                self.note_use(shadows);
+            }
+            Terminator::Return(results) => *results = self.with_shadows(&args, shadows),
+            Terminator::Trap(_, line) => {
+                self.begin_site(Value(u32::MAX), Op::Fence, *line);
+                *line = self.out.line;
+            }
+            Terminator::Jump(_) | Terminator::Exit => {}
+        }
+        if self.used.is_some() && terminator.successors().is_empty() {
+            let used = self.take_used();
+            self.probe(Probe::Used, &[used]);
+        }
+        self.out.terminate(terminator);
+    }
+
+    /// Gives the instruction's results and their shadows.
+    fn step(&mut self, step: &Step) -> (Args, Shadows) {
+        let (Step { args, shadows, types, .. }, site, tools) = (step, self.out.line, self.checked.tools);
+        let mut own = Shadows::new();
+        match step.inst.op {
+            Op::GetVar(var) => own.push(self.var_shadows[var].map(|shadow| self.out.get(shadow))),
+            Op::SetVar(var) => {
+                if let Some(var) = self.var_shadows[var] {
+                    let shadow = or_zero(&mut self.out, shadows[0]);
+                    self.out.set(var, shadow);
+                }
+            }
+            Op::Arg(index) if self.used.is_some() => {
+                let index = self.facts.argument_counts[self.subject.id] + index;
+                own.push(Some(self.out.emit(Op::Arg(index), Type::B32, &[])));
+            }
+            op @ Op::Call(_) if self.used.is_some() => {
+                let args = self.with_shadows(args, shadows);
+                let results = self.out.emit_many(op, &[&types[..], &vec![Type::B32; types.len()]].concat(), &args);
+                return (results[..types.len()].into(), results[types.len()..].iter().copied().map(Some).collect());
+            }
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) if access.space != Space::Param => {
+                return self.access(step, access);
+            }
+            Op::Fence if tools.race => _ = self.probe(Probe::Fence(site), &[]),
+            Op::Barrier(_) if tools.race || tools.sync => _ = self.probe(Probe::Barrier(site), &args[..2]),
+            Op::Collective(collective) => own.push(self.collective(step, collective)),
+            Op::Helper(helper) => return (self.helper(step, helper), own),
+            op if op.effect() == Effect::Pure => own.push(shadows::propagate(&mut self.out, op, args, shadows)),
+            _ => {}
+        }
+        (self.repeat(step), own)
+    }
+
+    /// Keeps a shared or local access within the variable that its address comes from, or else within some variable.
+    fn check_bounds(&mut self, access: Access, original: Value, address: Value) {
+        let object = self.facts.object(self.subject.id, original);
+        let space = object.map_or(Space::Shared, |object| self.checked.objects[object as usize].space);
+        let offset = match access.space {
+            _ if !self.checked.tools.memory => return,
+            Space::Generic if object.is_some() => {
+                let base =
+                    self.out.special(if space == Space::Local { Special::LocalBase } else { Special::SharedBase });
+                let offset = self.out.int(IntOp::Sub, address, base);
+                self.out.emit(Op::Trunc, Type::B32, &[offset])
+            }
+            own if own == space => address,
+            _ => return,
+        };
+        let offset = self.out.emit(Op::Zext, Type::B64, &[offset]);
+        let address = self.out.int_imm(IntOp::Add, offset, bounds::stretch(object));
+        let size = access.bytes().min(8) as u8;
+        let whole = Access { space: Space::Generic, size, count: access.bytes() as u8 / size, ..access };
+        self.out.emit(Op::Check(Access { order: Order::Weak, ..whole }), Type::Void, &[address]);
+        self.site().has_object = true;
+    }
+
+    fn access(&mut self, step: &Step, access: Access) -> (Args, Shadows) {
+        let (tools, function, op) = (self.checked.tools, self.subject.id, step.inst.op);
+        self.check_bounds(access, step.inst.args[0], step.args[0]);
+        let is_private = access.space == Space::Local || self.site().traits.is_constant;
+        if !tools.has_probes() || is_private && !tools.follows_values() {
+            return (self.repeat(step), Shadows::new());
+        }
+        // A plain read of the value that a compare-and-swap then expects may be stale without harm.
+        let is_guess = matches!(op, Op::Load(_)) && self.facts.is_expected(function, step.value);
+        if is_guess && access.order != Order::Ordered {
+            let site = self.site();
+            (site.op, site.observes) = (Op::Load(Access { order: Order::Ordered, ..access }), false);
+        }
+        let is_strong = is_guess || access.order == Order::Ordered;
+        self.checked.has_block_scope |=
+            is_strong && access.space == Space::Generic && self.site().traits.is_block_scoped;
+
+        let stored = if let Op::Store(_) = op { step.args.len() - 1 } else { 0 };
+        self.note_use(&step.shadows[..step.args.len() - stored]);
+        let mut args = step.args.clone();
+        args.push(self.take_used());
+        for index in (1..=stored).filter(|_| tools.follows_values()) {
+            let mut shadow = or_zero(&mut self.out, step.shadows[index]);
+            if self.facts.doubt(function, step.inst.args[index]) == Doubt::Computed {
+                let is_no_padding = self.out.int_imm(IntOp::MinU, shadow, 1);
+                shadow = self.out.int(IntOp::Or, shadow, is_no_padding);
+            }
+            args.push(shadow);
+        }
+        let words = if is_strong { step.types.len() * row_count(access.element_type()) } else { 0 };
+        let marks = if tools.follows_values() && matches!(op, Op::Load(_)) { step.types.len() } else { 0 };
+        let polls = op.effect() == Effect::Polls;
+        let results = self.probe(Probe::Access { site: self.out.line, results: (words + marks) as u8, polls }, &args);
+        let values = match is_strong {
+            true if access.size < 8 => results[..words].into(),
+            true => {
+                let join = |pair: &[Value]| crate::passes::expand::join_words(&mut self.out, pair[0], pair[1]);
+                results[..words].chunks(2).map(join).collect()
+            }
+            false => self.repeat(step),
+        };
+        (values, results[words..].iter().copied().map(Some).collect())
+    }
+
+    /// Gives the shadow of a shuffle.
+    fn collective(&mut self, step: &Step, collective: Collective) -> Shadow {
+        let tools = self.checked.tools;
+        if let Collective::Helper(helper @ (Helper::LoadTiles { .. } | Helper::StoreTiles)) = collective {
+            self.tiles(step, helper);
+        }
+        let meeting = match collective {
+            Collective::Shuffle if tools.follows_values() => Meeting::Shuffle,
+            _ if !(tools.race || tools.sync) => return None,
+            Collective::Sync => Meeting::Sync,
+            _ => Meeting::Other,
+        };
+        let mut args: Args = smallvec![step.args[0], step.args[0], self.out.constant(Type::B32, self.out.line.into())];
+        if meeting == Meeting::Shuffle {
+            args.extend([step.args[2], or_zero(&mut self.out, step.shadows[1])]);
+        }
+        let probe = Helper::Probe(Probe::Meet(meeting));
+        let types = vec![Type::B32; probe.result_count()];
+        self.out.emit_many(Op::Collective(Collective::Helper(probe)), &types, &args).first().copied()
+    }
+
+    /// Each lane that gives the address of a tile's row stands for the access to that row.
+    fn tiles(&mut self, step: &Step, helper: Helper) {
+        let access = Access { space: Space::Shared, size: 4, count: 4, align: 16, order: Order::Weak };
+        let (op, tiles) = match helper {
+            Helper::LoadTiles { count, .. } => (Op::Load(access), count.into()),
+            _ => (Op::Store(access), step.args.len() as u32 - 2),
+        };
+        let site = self.site();
+        (site.op, site.lanes) = (op, u32::MAX >> (32 - 8 * tiles));
+        let lane = self.out.special(Special::LaneId);
+        let row = self.out.int_imm(IntOp::And, lane, u64::from(8 * tiles - 1));
+        let address = self.out.emit(Op::Collective(Collective::Shuffle), Type::B32, &[step.args[0], step.args[1], row]);
+        self.check_bounds(access, step.inst.args[1], address);
+        if self.checked.tools.has_probes() {
+            let mut args = vec![address];
+            let stored = if let Op::Store(_) = op { 4 } else { 0 };
+            args.extend(vec![lane; stored]);
+            args.extend(vec![self.out.constant(Type::B32, 0); 1 + stored]);
+            self.probe(Probe::Access { site: self.out.line, results: 0, polls: false }, &args);
+        }
+    }
+
+    fn helper(&mut self, step: &Step, helper: Helper) -> Args {
+        let (site, tools) = (self.out.line, self.checked.tools);
+        if helper.effect() >= Effect::Writes {
+            self.note_use(&step.shadows);
+        }
+        match helper {
+            Helper::Copy { .. } if tools.has_probes() => _ = self.probe(Probe::Copy(site), &step.args[..6]),
+            Helper::Arrive if tools.race => _ = self.probe(Probe::Arrive, &step.args[..1]),
+            Helper::WideAtomic(_) if tools.has_probes() => _ = self.probe(Probe::WideAtomic(site), &step.args[..2]),
+            _ => {}
+        }
+        let results = self.repeat(step);
+        match helper {
+            Helper::Allocate if tools.race => _ = self.probe(Probe::Allocated, &[&results[..], &step.args].concat()),
+            Helper::WideAtomic(_) if tools.race => _ = self.probe(Probe::WideAtomic(site), &step.args[..2]),
+            _ => {}
+        }
+        results
+    }
+}

@@ -1,0 +1,150 @@
+//! Barriers and warp collectives: the order that they give, and their misuse.
+
+use super::order::Knowledge;
+use super::values::Cause;
+use super::{Meeting, Watcher};
+use crate::check::{CheckKind, Subject};
+use crate::ir::{BarrierKind, Op};
+use crate::runtime::MAX_WARPS;
+use crate::{Lanes, WARP_SIZE, lanes_of};
+
+const BARRIERS: usize = 16;
+
+/// A site and a thread.
+type Arrival = (u32, usize);
+
+/// The arrivals since it last opened.
+#[derive(Default)]
+pub struct Barrier {
+    waiting: [u32; MAX_WARPS],
+    /// The lanes of each warp that is not all here yet.
+    arriving: [u32; MAX_WARPS],
+    warps: u32,
+    is_for_whole_block: bool,
+    /// The first at an aligned barrier of the whole block, and the first of each warp at any aligned one.
+    first: Option<Arrival>,
+    first_in_warp: [Option<Arrival>; MAX_WARPS],
+    knowledge: Knowledge,
+}
+
+impl Watcher<'_, '_> {
+    fn report_sync(&self, lane: usize, problem: &'static str, events: [(&dyn Fn() -> String, Arrival); 2]) {
+        let sites = events.map(|(_, (site, _))| site);
+        self.checked.report(self.memory, lane, (CheckKind::Sync, problem, sites), || {
+            let events = events.iter().filter(|(_, (site, _))| *site != 0);
+            let events =
+                events.map(|&(action, (site, thread))| self.checked.event(self.memory, action(), site, thread));
+            (events.collect(), Subject::None)
+        });
+    }
+
+    pub(super) fn arrive_at_barrier(&mut self, site: u32, mask: u32, args: &[Lanes]) {
+        let (about, warp, lane) = (self.checked.site(site), self.memory.warp, mask.trailing_zeros() as usize);
+        let (number, threads, own) = (args[0][lane] as usize, args[1][lane], (site, warp * WARP_SIZE + lane));
+        if number >= BARRIERS {
+            return;
+        }
+        let block = &mut *self.block;
+        block.barriers.resize_with(block.barriers.len().max(number + 1), Barrier::default);
+        let barrier = &mut block.barriers[number];
+        if about.op != Op::Barrier(BarrierKind::Arrive) {
+            barrier.waiting[warp] |= mask;
+            block.waiting[warp] |= mask;
+        }
+        barrier.is_for_whole_block |= threads == 0;
+        if threads != 0 && self.checked.tools.race {
+            barrier.knowledge.include(&block.order.snapshot(warp, mask));
+        }
+        let mut other = own;
+        if about.traits.is_aligned && self.checked.tools.sync {
+            let first = if threads == 0 { &mut barrier.first } else { &mut barrier.first_in_warp[warp] };
+            other = *first.get_or_insert(own);
+        }
+        barrier.arriving[warp] |= mask;
+        if self.memory.live() & !barrier.arriving[warp] == 0 {
+            (barrier.arriving[warp], barrier.first_in_warp[warp]) = (0, None);
+            barrier.warps += 1;
+        }
+        if threads != 0 && barrier.warps * WARP_SIZE as u32 >= threads {
+            self.open(number, lane);
+        }
+        if other.0 != site {
+            let events: [(&dyn Fn() -> String, _); 2] =
+                [(&|| "barrier".into(), own), (&|| "other barrier".into(), other)];
+            self.report_sync(lane, "threads of a block wait at different barriers", events);
+        }
+    }
+
+    /// Lanes that run again show that their barrier has opened, and that nobody has run since.
+    #[inline]
+    pub(super) fn notice_departures(&mut self, mask: u32) {
+        let warp = self.memory.warp;
+        while self.block.waiting[warp] & mask != 0 {
+            let number = self.block.barriers.iter().position(|barrier| barrier.waiting[warp] & mask != 0);
+            self.open(number.expect("a waiting lane is at a barrier"), mask.trailing_zeros() as usize);
+        }
+    }
+
+    fn open(&mut self, number: usize, lane: usize) {
+        let barrier = std::mem::take(&mut self.block.barriers[number]);
+        if barrier.is_for_whole_block {
+            self.block.order.join_block();
+        }
+        let threads = self.memory.launch.block.iter().product::<u32>() as usize;
+        for (warp, &lanes) in barrier.waiting[..threads.div_ceil(WARP_SIZE)].iter().enumerate() {
+            self.block.waiting[warp] &= !lanes;
+            if !barrier.is_for_whole_block && lanes != 0 && self.checked.tools.race {
+                self.block.order.teach(warp, lanes, &barrier.knowledge);
+            }
+            if let Some(first) = barrier.first
+                && let Some(bypass) = self.find_bypass(first.0, warp, !lanes)
+            {
+                let events: [(&dyn Fn() -> String, _); 2] =
+                    [(&|| "barrier".into(), first), (&|| "write past it, without waiting,".into(), bypass)];
+                self.report_sync(lane, "only some threads of a block reach a barrier", events);
+            }
+        }
+    }
+
+    /// Threads may exit while others wait for them. But one that went round the place, and worked on, has diverged.
+    fn find_bypass(&self, site: u32, warp: usize, absent: u32) -> Option<Arrival> {
+        let mut last = 0;
+        let writes =
+            lanes_of(absent).map(|lane| warp * WARP_SIZE + lane).map(|thread| (self.block.last_writes[thread], thread));
+        let mut distinct = writes.filter(|&(write, _)| write != 0 && std::mem::replace(&mut last, write) != write);
+        distinct.find(|&(write, _)| self.checked.follows(site, write))
+    }
+
+    pub(super) fn meet(&mut self, meeting: Meeting, mask: u32, args: &[Lanes], results: &mut [Lanes]) {
+        let (warp, live, tools) = (self.memory.warp, self.memory.live(), self.checked.tools);
+        let (first, sites) = (mask.trailing_zeros() as usize, &args[1]);
+        let members = args[0][first];
+        if meeting == Meeting::Sync && tools.race {
+            self.block.order.join_lanes(warp, mask, live);
+        } else if tools.race {
+            self.block.order.meet(warp, mask, live);
+        }
+        if tools.sync && members != mask {
+            let operation = || format!("warp operation with mask {members:#010x}");
+            let report = |lane: usize, problem, other: (&dyn Fn() -> String, Arrival)| {
+                self.report_sync(lane, problem, [(&operation, (sites[lane], warp * WARP_SIZE + lane)), other]);
+            };
+            if let Some(lane) = lanes_of(mask & !members).next() {
+                report(lane, "a thread is not in its own warp mask", (&String::new, (0, 0)));
+            } else if members & live & !mask != 0 {
+                report(first, "threads that a warp mask names come with another mask", (&String::new, (0, 0)));
+            } else if let Some(bypass) = self.find_bypass(sites[first], warp, members & !live) {
+                let action = || "write past it, without taking part,".into();
+                report(first, "a warp mask names threads that do not take part", (&action, bypass));
+            }
+        }
+        for lane in lanes_of(if meeting == Meeting::Shuffle { mask } else { 0 }) {
+            let source = args[2][lane] as usize % WARP_SIZE;
+            results[0][lane] = match mask >> source & 1 {
+                1 => args[3][source],
+                _ if tools.sync => self.mark(sites[lane], lane, Cause::AbsentLane(source)) | 1,
+                _ => 0,
+            };
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Which bytes of an allocation have been written.
+//!
+//! Kernels, copies and fills set a bit for each byte. Whoever else writes, such as cuBLAS or another process, is
+//! noticed by the pattern that fresh memory holds: a byte counts as unwritten only while its word still shows that.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+const PATTERN: u8 = 0xcd;
+
+pub struct Written {
+    range: Range<u64>,
+    bits: Box<[AtomicU64]>,
+}
+
+impl Written {
+    /// # Safety
+    /// The range starts at a multiple of 4, is not in use yet, and stays mapped, up to a whole word, for good.
+    pub unsafe fn new(range: Range<u64>) -> Self {
+        let bits = (0..(range.end - range.start).div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
+        let written = Self { range: range.clone(), bits };
+        written.forget(range);
+        written
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        self.range.contains(&address)
+    }
+
+    fn clip(&self, range: Range<u64>) -> Range<u64> {
+        let [start, end] = [range.start, range.end].map(|address| address.clamp(self.range.start, self.range.end));
+        start..end.max(start)
+    }
+
+    /// The words of bits for the part of `range` that lies inside, each with those of its bits that belong to it.
+    #[inline]
+    fn words(&self, range: Range<u64>) -> impl Iterator<Item = (&AtomicU64, u64)> {
+        let range = self.clip(range);
+        let (start, end) = (range.start - self.range.start, range.end - self.range.start);
+        let below = |limit: u64, word: u64| !u64::MAX.unbounded_shl(limit.saturating_sub(64 * word).min(64) as u32);
+        (start / 64..end.div_ceil(64))
+            .map(move |word| (&self.bits[word as usize], below(end, word) & !below(start, word)))
+    }
+
+    #[inline]
+    pub fn mark(&self, range: Range<u64>) {
+        for (word, bits) in self.words(range).filter(|(word, bits)| word.load(Relaxed) & bits != *bits) {
+            if bits == u64::MAX { word.store(bits, Relaxed) } else { _ = word.fetch_or(bits, Relaxed) }
+        }
+    }
+
+    /// Makes the range fresh again.
+    pub fn forget(&self, range: Range<u64>) {
+        self.words(range.clone()).for_each(|(word, bits)| _ = word.fetch_and(!bits, Relaxed));
+        let Range { start, end } = self.clip(range);
+        // SAFETY: the promise made to `new`. No Rust reference points into device memory.
+        unsafe { (start as *mut u8).write_bytes(PATTERN, (end - start) as usize) };
+    }
+
+    #[inline]
+    pub fn is_marked(&self, range: Range<u64>) -> bool {
+        self.words(range).all(|(word, bits)| word.load(Relaxed) & bits == bits)
+    }
+
+    pub(crate) fn is_unwritten(&self, address: u64) -> bool {
+        if self.is_marked(address..address + 1) {
+            return false;
+        }
+        let word = address & !3;
+        // SAFETY: an unmarked byte lies inside, so its word is mapped, by the promise made to `new`.
+        let bytes = unsafe { AtomicU32::from_ptr(word as *mut u32) }.load(Relaxed).to_ne_bytes();
+        let is_fresh = (word..).zip(bytes).all(|(at, byte)| byte == PATTERN || self.is_marked(at..at + 1));
+        if !is_fresh {
+            self.mark(word..word + 4);
+        }
+        is_fresh
+    }
+}
