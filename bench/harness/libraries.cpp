@@ -19,8 +19,8 @@ template <class T> struct Twin {
     std::vector<T> host;
     T *device;
 
-    explicit Twin(size_t count) : host(count) {
-        for (T &value : host) value = T(int(random_bits() % 17) - 8) / T(8);
+    explicit Twin(size_t count, T scale = 1) : host(count) {
+        for (T &value : host) value = T(int(random_bits() % 17) - 8) / 8 * scale;
         REQUIRE(cudaMalloc(&device, count * sizeof(T)));
         REQUIRE(cudaMemcpy(device, host.data(), count * sizeof(T), cudaMemcpyHostToDevice));
     }
@@ -113,6 +113,68 @@ static Work sgemv(int n, bool transposed) {
     };
 }
 
+// Adds a vector and takes it away again.
+static Work saxpy(int n) {
+    return [=] {
+        Twin<float> x(n), y(n);
+        const float factors[] = {1, -1};
+        auto on_device = [&] {
+            for (const float &factor : factors) REQUIRE(cublasSaxpy(handle, n, &factor, x.device, 1, y.device, 1));
+        };
+        compare(100.0 * n, on_device, [&] {
+            for (float factor : factors) cblas_saxpy(n, factor, x.host.data(), 1, y.host.data(), 1);
+        });
+        y.expect_same(0);
+    };
+}
+
+static Work ddot(int n) {
+    return [=] {
+        Twin<double> x(n), y(n);
+        double ours, peer;
+        compare(
+            100.0 * n, [&] { REQUIRE(cublasDdot(handle, n, x.device, 1, y.device, 1, &ours)); },
+            [&] { peer = cblas_ddot(n, x.host.data(), 1, y.host.data(), 1); });
+        REQUIRE(ours != peer);
+    };
+}
+
+static Work dsyrk(int n) {
+    return [=] {
+        Twin<double> a(n * n), c(n * n);
+        const double one = 1, zero = 0;
+        auto on_device = [&] {
+            REQUIRE(
+                cublasDsyrk(handle, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, n, n, &one, a.device, n, &zero, c.device, n));
+        };
+        compare(1.0 * n * n * n, on_device, [&] {
+            cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, n, n, 1, a.host.data(), n, 0, c.host.data(), n);
+        });
+        c.expect_same(0);
+    };
+}
+
+// A product with a triangle, and the solve that undoes it.
+static Work dtrmm_dtrsm(int n) {
+    return [=] {
+        Twin<double> a(n * n, 1.0 / n), b(n * n);
+        const double one = 1;
+        auto on_device = [&] {
+            auto call = [&](auto routine, auto... result) {
+                REQUIRE(routine(handle, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, CUBLAS_DIAG_UNIT, n, n,
+                                &one, a.device, n, b.device, n, result...));
+            };
+            call(cublasDtrmm, b.device, n), call(cublasDtrsm);
+        };
+        compare(2.0 * n * n * n, on_device, [&] {
+            for (auto routine : {cblas_dtrmm, cblas_dtrsm})
+                routine(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, n, n, 1, a.host.data(), n,
+                        b.host.data(), n);
+        });
+        b.expect_same(1e-9);
+    };
+}
+
 static Work fft(cufftType type, std::vector<int> sizes, int batches) {
     return [=]() mutable {
         int rank = sizes.size(), count = 1;
@@ -162,6 +224,10 @@ int main(int argc, char **argv) {
         {"sgemv_256_transposed", sgemv(256, true)},
         {"sgemv_4096", sgemv(4096, false)},
         {"sgemv_4096_transposed", sgemv(4096, true)},
+        {"saxpy_1000000_twice", saxpy(1000000)},
+        {"ddot_1000000", ddot(1000000)},
+        {"dsyrk_1024", dsyrk(1024)},
+        {"dtrmm_dtrsm_1024", dtrmm_dtrsm(1024)},
         {"fft_4096", fft(CUFFT_C2C, {4096}, 1)},
         {"fft_262144", fft(CUFFT_C2C, {262144}, 1)},
         {"fft_1000_batch_of_500", fft(CUFFT_C2C, {1000}, 500)},

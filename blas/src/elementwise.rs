@@ -5,7 +5,7 @@ use crate::number::with_number;
 use crate::{Job, Matrix, Memory, Number, Result, Scalar, Span, Tiling, Type, Value};
 
 /// Elements in a task's part, which is copied and so must fit the cache.
-const PART: usize = 4096;
+const PART: usize = 8192;
 /// Rows in a part of a matrix, some operand of which may be transposed.
 const SQUARE_SIDE: usize = 64;
 
@@ -47,6 +47,30 @@ impl Elementwise {
         Tiling { whole: self.x.size(), tile: [rows, PART / rows] }
     }
 
+    /// Does a sum of vectors into `y` without copies, as a product. False, with nothing done, if it is another kind.
+    fn add_in_place<T: Number>(
+        &self,
+        memory: &dyn Memory,
+        member: usize,
+        rows: &Span,
+        factors: [&Scalar; 2],
+        result: &Matrix,
+    ) -> Result<bool> {
+        let [alpha, beta] = [factors[0].read(memory)?, factors[1].read(memory)?].map(T::from_value);
+        if T::TYPE.is_complex()
+            || result.columns > 1
+            || !result.is_same(&self.y)
+            || result.address == self.x.address
+            || alpha.is_zero()
+        {
+            return Ok(false);
+        }
+        let (x, y, mut one) = (self.x.reader(memory, member)?, result.writer(memory, member)?, Dense::zeros(1, 1));
+        one[(0, 0)] = T::one();
+        let both = x.in_place(rows, &(0..1)).zip(y.target(rows, &(0..1)));
+        Ok(both.map(|(x, mut y)| y.multiply_add(alpha, &x, &one.block(), beta)).is_some())
+    }
+
     fn part<T: Number>(&self, memory: &dyn Memory, (member, rows, columns): (usize, Span, Span)) -> Result {
         let load = |matrix: &Matrix| {
             matrix.reader(memory, member).map(|reader| reader.load::<T>(rows.clone(), columns.clone()))
@@ -69,6 +93,9 @@ impl Elementwise {
         match &self.operation {
             Operation::Scale(alpha) => store(&self.y, &scaled(&self.x, alpha.read(memory)?)?),
             Operation::Sum { alpha, beta, result } => {
+                if self.add_in_place::<T>(memory, member, &rows, [alpha, beta], result)? {
+                    return Ok(());
+                }
                 let term = |matrix, factor: &Scalar| match factor.read(memory)? {
                     Value::ZERO => Ok(None),
                     factor => scaled(matrix, factor).map(Some),

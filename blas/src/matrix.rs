@@ -34,7 +34,7 @@ pub struct Matrix {
     pub(crate) address: u64,
     pub(crate) batch: Batch,
     /// Elements from the address to the place of element (0, 0).
-    origin: i64,
+    pub(crate) origin: i64,
     /// Elements from one row to the next, and from one column to the next.
     pub(crate) steps: [i64; 2],
     /// The diagonals stored below and above the main one.
@@ -44,7 +44,7 @@ pub struct Matrix {
     pub(crate) symmetric: bool,
     /// The diagonal is real, and mirrored elements are conjugated.
     pub(crate) hermitian: bool,
-    unit_diagonal: bool,
+    pub(crate) unit_diagonal: bool,
     pub(crate) conjugated: bool,
 }
 

@@ -1,9 +1,9 @@
-//! Checked access to the elements of a [`Matrix`]. With `kernels.rs`, this holds the crate's raw memory accesses.
+//! Checked access to the elements of a [`Matrix`]. With `kernels`, this holds the crate's raw memory accesses.
 
-use crate::block::{Block, Dense};
+use crate::block::{Block, Dense, Target};
 use crate::matrix::Entry;
 use crate::number::{Element, with_element};
-use crate::{Batch, Matrix, Memory, Number, Result, Span, Type, Value};
+use crate::{Batch, Matrix, Memory, Number, Result, Span, Value};
 use std::marker::PhantomData;
 use std::ops::Deref;
 
@@ -27,31 +27,76 @@ impl<'task> Deref for Writer<'task> {
     }
 }
 
-impl Matrix {
-    fn open<'task>(&self, memory: &'task dyn Memory, member: usize, write: bool) -> Result<Reader<'task>> {
-        let element = self.ty.bytes() as u64;
-        let address = match self.batch {
-            Batch::Strided(stride) => {
-                self.address.wrapping_add((stride as u64).wrapping_mul(element).wrapping_mul(member as u64))
-            }
-            Batch::Listed => {
-                let entry = Matrix::vector(Type::I64, self.address, 1, 1).batched(Batch::Strided(1));
-                // SAFETY: opening the entry checked it.
-                unsafe { (entry.reader(memory, member)?.address(0, 0) as *const u64).read_unaligned() }
-            }
+/// Finds and checks the members of a batch.
+struct Members<'a> {
+    matrix: &'a Matrix,
+    element: u64,
+    /// From a member's address to its first stored byte, and from there to its end.
+    reach: [u64; 2],
+}
+
+impl Members<'_> {
+    #[inline]
+    fn address(&self, memory: &dyn Memory, member: usize, write: bool) -> Result<u64> {
+        let step = |bytes: u64| self.matrix.address.wrapping_add(bytes.wrapping_mul(member as u64));
+        let address = match self.matrix.batch {
+            Batch::Strided(stride) => step((stride as u64).wrapping_mul(self.element)),
+            // SAFETY: the entry has just been checked.
+            Batch::Listed => memory.check(step(8), 8, 8, false).map(|()| unsafe { *(step(8) as *const u64) })?,
         };
-        if self.rows > 0 && self.columns > 0 {
-            let [first, last] = self.extent();
-            let start = address.wrapping_add((first as u64).wrapping_mul(element));
-            let bytes = u64::try_from(last - first + 1).unwrap_or(u64::MAX).saturating_mul(element);
-            memory.check(start, bytes, element, write)?;
+        if self.reach[1] > 0 {
+            memory.check(address.wrapping_add(self.reach[0]), self.reach[1], self.element, write)?;
         }
-        Ok(Reader { matrix: Matrix::at(*self, address), task: PhantomData })
+        Ok(address)
     }
 
-    fn at(mut self, address: u64) -> Self {
-        self.address = address;
-        self
+    #[inline]
+    fn whole<'task, T: Number>(
+        &self,
+        memory: &'task dyn Memory,
+        member: usize,
+        write: bool,
+    ) -> Result<Block<'task, T>> {
+        let matrix @ &Matrix { steps, conjugated, .. } = self.matrix;
+        let start =
+            self.address(memory, member, write)?.wrapping_add((matrix.origin as u64).wrapping_mul(self.element));
+        // SAFETY: `plain_members` found it plain and of this type, and it stays mapped while the task runs.
+        Ok(unsafe { Block::new(start as *mut T, matrix.size(), steps, conjugated) })
+    }
+}
+
+/// Those of a batch that arithmetic can use where they lie.
+pub(crate) struct PlainMembers<'a, T>(Members<'a>, PhantomData<T>);
+
+impl<T: Number> PlainMembers<'_, T> {
+    #[inline]
+    pub fn block<'task>(&self, memory: &'task dyn Memory, member: usize) -> Result<Block<'task, T>> {
+        self.0.whole(memory, member, false)
+    }
+
+    #[inline]
+    pub fn target<'task>(&self, memory: &'task dyn Memory, member: usize) -> Result<Target<'task, T>> {
+        // SAFETY: it is checked for writing.
+        self.0.whole(memory, member, true).map(|block| unsafe { block.into_target() })
+    }
+}
+
+impl Matrix {
+    #[inline]
+    fn members(&self) -> Members<'_> {
+        let (element, [first, last]) = (self.ty.bytes() as u64, if self.is_empty() { [0, -1] } else { self.extent() });
+        let bytes = u64::try_from(last - first + 1).unwrap_or(u64::MAX).saturating_mul(element);
+        Members { matrix: self, element, reach: [(first as u64).wrapping_mul(element), bytes] }
+    }
+
+    pub(crate) fn plain_members<T: Number>(&self) -> PlainMembers<'_, T> {
+        assert!(self.ty == T::TYPE && self.is_plain(&(0..self.rows), &(0..self.columns)));
+        PlainMembers(self.members(), PhantomData)
+    }
+
+    fn open<'task>(&self, memory: &'task dyn Memory, member: usize, write: bool) -> Result<Reader<'task>> {
+        let address = self.members().address(memory, member, write)?;
+        Ok(Reader { matrix: Matrix { address, ..*self }, task: PhantomData })
     }
 
     pub(crate) fn reader<'task>(&self, memory: &'task dyn Memory, member: usize) -> Result<Reader<'task>> {
@@ -219,7 +264,7 @@ impl Writer<'_> {
     }
 
     /// As [`Reader::in_place`], for a product to be added to.
-    pub fn target<T: Number>(&self, rows: &Span, columns: &Span) -> Option<crate::block::Target<'_, T>> {
+    pub fn target<T: Number>(&self, rows: &Span, columns: &Span) -> Option<Target<'_, T>> {
         // SAFETY: a writer's elements may be written.
         self.in_place(rows, columns).map(|block| unsafe { block.into_target() })
     }

@@ -9,7 +9,8 @@ use crate::{Job, Matrix, Memory, Number, Result, Scalar, Span, Tiling, Type, Val
 /// The most rows, columns and depth of an operand that are copied at a time, so that copies stay in the cache.
 const COPIED_SIDE: usize = 384;
 /// Multiplications below which a task costs more to hand out than it saves.
-const SMALLEST_TASK: usize = 1 << 18;
+const SMALLEST_TASK: usize = 1 << 19;
+const MOST_MEMBERS_PER_TASK: usize = 64;
 /// Tiles start at multiples of this, which suits every vector width.
 const TILE_UNIT: usize = 16;
 
@@ -83,10 +84,22 @@ impl Product {
             && (matrix.is_empty() || matrix.is_plain(&(0..matrix.rows), &(0..matrix.columns)))
     }
 
+    /// Multiplications for a part of `D`. Reading an operand costs about as much as a few of them for each element.
+    fn work(&self, part: [usize; 2]) -> usize {
+        let sides = [0, 1].map(|axis| part[axis].min(self.d.size()[axis]).max(4));
+        sides.into_iter().fold(self.a.columns, usize::saturating_mul)
+    }
+
     /// The fewest and squarest tiles that keep `threads` threads equally busy.
-    pub fn job(self, threads: usize) -> impl Job {
+    pub fn job(self, threads: usize) -> Box<dyn Job> {
         let whole = self.d.size();
         let copies = !self.is_direct() || ![self.a, self.b, self.d].iter().all(|matrix| self.needs_no_copy(matrix));
+        let work = self.work(whole);
+        if !copies && (1..SMALLEST_TASK).contains(&work) && !self.d.is_empty() {
+            let Self { alpha, a, b, beta, d: c, batches, .. } = self;
+            let members_per_task = (SMALLEST_TASK / work).min(MOST_MEMBERS_PER_TASK);
+            return Box::new(SmallProducts { alpha, a, b, beta, c, batches, members_per_task });
+        }
         let mut parts = whole.map(|side| if copies { side.div_ceil(COPIED_SIDE).max(1) } else { 1 });
         if self.may_overwrite_b {
             parts[0] = 1;
@@ -97,15 +110,13 @@ impl Product {
         };
         loop {
             let (Tiling { tile, .. }, tasks) = (tiling(parts), tiling(parts).tasks(self.batches));
-            // Reading an operand costs about as much as multiplying it by a full unit of columns, so sides round up.
-            let work = tile[0].saturating_mul(tile[1]).saturating_mul(self.a.columns);
             let axis = usize::from(self.may_overwrite_b || tile[1] >= tile[0]);
             if tasks.is_multiple_of(threads)
                 || tasks >= 8 * threads
-                || work < 2 * SMALLEST_TASK
+                || self.work(tile) < 2 * SMALLEST_TASK
                 || tile[axis] <= TILE_UNIT
             {
-                return Tiled(self, tiling(parts));
+                return Box::new(Tiled(self, tiling(parts)));
             }
             parts[axis] += 1;
         }
@@ -161,6 +172,42 @@ impl Product {
 
 pub(crate) fn overlap(first: Span, second: Span) -> Span {
     first.start.max(second.start)..first.end.min(second.end)
+}
+
+/// Plain matrices that are too small to cut up, for which finding a tile would take longer than computing it.
+struct SmallProducts {
+    alpha: Scalar,
+    a: Matrix,
+    b: Matrix,
+    beta: Scalar,
+    c: Matrix,
+    batches: usize,
+    members_per_task: usize,
+}
+
+impl SmallProducts {
+    fn members<T: Number>(&self, memory: &dyn Memory, members: Span) -> Result {
+        let (alpha, beta) = (T::from_value(self.alpha.read(memory)?), T::from_value(self.beta.read(memory)?));
+        let (a, b, c) = (self.a.plain_members(), self.b.plain_members(), self.c.plain_members());
+        for member in members {
+            match c.target(memory, member)? {
+                mut c if alpha.is_zero() => c.scale(beta),
+                mut c => c.multiply_add(alpha, &a.block(memory, member)?, &b.block(memory, member)?, beta),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Job for SmallProducts {
+    fn tasks(&self) -> usize {
+        self.batches.div_ceil(self.members_per_task)
+    }
+
+    fn run(&self, memory: &dyn Memory, task: usize) -> Result {
+        let members = task * self.members_per_task..self.batches.min((task + 1) * self.members_per_task);
+        with_number!(self.c.ty, T => self.members::<T>(memory, members))
+    }
 }
 
 struct Tiled(Product, Tiling);

@@ -1,7 +1,7 @@
 //! A call's handle, and how its scalars, results and jobs reach the device.
 
 use crate::prelude::*;
-use blas::Solve;
+use blas::{Reduce, Reduction, Solve};
 use native_tasks::{Fault, Handles, Job, Memory, Queue};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -70,7 +70,8 @@ impl Call {
     }
 
     pub(crate) fn multiply(&self, product: Product) -> Result {
-        self.launch(Product { batches: self.batches, ..product }.job(self.state.queue.threads))
+        let job = Product { batches: self.batches, ..product }.job(self.state.queue.threads);
+        Ok(self.state.queue.launch(self.routine, job)?)
     }
 
     /// `c = alpha * a * b + beta * c`. As in BLAS, an empty `c` needs no scalars.
@@ -92,14 +93,18 @@ impl Call {
     }
 
     /// Computes a number on the device. If it goes to the host, the call waits for it.
-    pub(crate) fn reduce(&self, reduce: blas::Reduce, result: Arg) -> Result {
+    pub(crate) fn reduce(&self, reduction: Reduction, x: Matrix, result: Arg) -> Result {
         let result = result.if_given().ok_or(Error::InvalidValue)?.vector(1);
         if !self.scalars_are_on_host() {
-            return self.launch(move |memory: &dyn Memory| result.write(memory, reduce.value(memory)?));
+            return self
+                .launch(Reduce::new(reduction, x, move |memory: &dyn Memory, value| result.write(memory, value)));
         }
         let value = Arc::new(Mutex::new(Value::ZERO));
         let shared = value.clone();
-        self.launch(move |memory: &dyn Memory| reduce.value(memory).map(|value| *shared.lock() = value))?;
+        self.launch(Reduce::new(reduction, x, move |_: &dyn Memory, value| {
+            *shared.lock() = value;
+            Ok(())
+        }))?;
         self.state.queue.synchronize()?;
         Ok(result.write(&CallerMemory, *value.lock())?)
     }

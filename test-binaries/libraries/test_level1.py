@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from harness import assert_close, sample, typed, vector
 
-SHAPES = pytest.mark.parametrize(("length", "x_step", "y_step"), [(1, 1, 1), (37, -2, 3), (9001, 1, 1), (4099, 3, -1)])
+SHAPES = pytest.mark.parametrize(("length", "x_step", "y_step"), [(1, 1, 1), (37, -2, 3), (70001, 1, 1), (9001, 3, -1)])
 REAL_PREFIX = {"S": "S", "D": "D", "C": "Sc", "Z": "Dz"}
 REAL_FACTOR_PREFIX = {"S": "S", "D": "D", "C": "Cs", "Z": "Zd"}
 

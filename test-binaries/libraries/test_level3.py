@@ -11,7 +11,7 @@ CODES = {np.float32: 0, np.float64: 1, np.float16: 2, np.int8: 3, np.complex64: 
 BFLOAT16 = 14
 COMPUTE_16F, COMPUTE_32F, COMPUTE_64F, COMPUTE_32I, COMPUTE_TF32 = 64, 68, 70, 72, 77
 # The last sizes cross the edges of tiles, of copied panels and of the kernels' blocks.
-SIZES = [(1, 1, 1), (7, 5, 3), (1, 33, 17), (33, 2, 70), (9, 4, 0), (101, 67, 530)]
+SIZES = [(1, 1, 1), (21, 5, 3), (1, 33, 17), (33, 3, 70), (9, 4, 0), (101, 67, 530)]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -36,12 +36,12 @@ def test_zero_factors_hide_nans(blas):
 
 
 def test_batched_products(blas):
-    a, b, c, (alpha, beta) = blas.sample(9, 13, 5), blas.sample(9, 5, 7), blas.sample(9, 13, 7), blas.factors()
+    a, b, c, (alpha, beta) = blas.sample(70, 13, 5), blas.sample(70, 5, 7), blas.sample(70, 13, 7), blas.factors()
     for stem, (form, lay_out) in product(
         ["?gemm"] + ["?gemm3m"] * (blas.letter == "C"), [("Batched", listed), ("StridedBatched", strided)]
     ):
         result, factors = lay_out(c), [lay_out(apply(C, a)), lay_out(b)]
-        blas(stem + form, C, N, 13, 7, 5, blas.scalar(alpha), *factors, blas.scalar(beta), result, 9)
+        blas(stem + form, C, N, 13, 7, 5, blas.scalar(alpha), *factors, blas.scalar(beta), result, 70)
         result.expect(alpha * (a @ b) + beta * c)
 
 

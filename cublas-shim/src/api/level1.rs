@@ -2,7 +2,7 @@
 
 use crate::argument::data_type;
 use crate::prelude::*;
-use blas::{Elementwise, Operation, Reduce, Reduction, rotation};
+use blas::{Elementwise, Operation, Reduction, rotation};
 use native_tasks::{Fault, Memory};
 
 /// The two vectors, which must have one type, and one that the call can compute in. A negative length is empty.
@@ -41,20 +41,20 @@ pub fn swap(call: Call, length: i64, x: Arg, y: Arg) -> Result {
 
 pub fn dot(call: Call, length: i64, x: Arg, y: Arg, result: Arg) -> Result {
     let [x, y] = vectors(&call, length, x, y)?;
-    call.reduce(Reduce { reduction: Reduction::Dot(y), x }, result)
+    call.reduce(Reduction::Dot(y), x, result)
 }
 
 pub use dot as dotu;
 
 pub fn dotc(call: Call, length: i64, x: Arg, y: Arg, result: Arg) -> Result {
     let [x, y] = vectors(&call, length, x, y)?;
-    call.reduce(Reduce { reduction: Reduction::Dot(y), x: x.conjugated_if(true) }, result)
+    call.reduce(Reduction::Dot(y), x.conjugated_if(true), result)
 }
 
 macro_rules! reductions {
     ($($name:ident: $reduction:ident;)*) => {$(
         pub fn $name(call: Call, length: i64, x: Arg, result: Arg) -> Result {
-            call.reduce(Reduce { reduction: Reduction::$reduction, x: single(&call, length, x)? }, result)
+            call.reduce(Reduction::$reduction, single(&call, length, x)?, result)
         }
     )*};
 }

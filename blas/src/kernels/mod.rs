@@ -1,14 +1,16 @@
 //! The product of two blocks: faer's kernels where they exist and pay, and otherwise a line at a time.
 
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
 use crate::block::{Block, Target};
 use crate::number::Number;
+use std::array::from_fn;
 
 /// Independent sums, which the compiler keeps in vector registers.
-const LANES: usize = 32;
-/// Up to this many columns, taking inner products beats repacking a transposed matrix.
-const FEW_COLUMNS: usize = 2;
+const LANES: usize = 8;
 
-impl<T: Number> Block<'_, T> {
+impl<'a, T: Number> Block<'a, T> {
     #[inline(always)]
     fn place(&self, row: usize, column: usize) -> *mut T {
         assert!(row < self.size[0] && column < self.size[1]);
@@ -23,12 +25,12 @@ impl<T: Number> Block<'_, T> {
     }
 
     #[inline(always)]
-    fn has_columns(&self) -> bool {
+    pub fn has_columns(&self) -> bool {
         self.steps[0] == 1 && !self.conjugated
     }
 
     #[inline(always)]
-    fn column(&self, column: usize) -> &[T] {
+    pub fn column(&self, column: usize) -> &'a [T] {
         assert!(self.has_columns());
         // SAFETY: a column's elements are adjacent.
         unsafe { std::slice::from_raw_parts(self.place(0, column), self.size[0]) }
@@ -36,19 +38,21 @@ impl<T: Number> Block<'_, T> {
 }
 
 #[inline(always)]
-fn inner_product<T: Number>(x: &[T], y: &[T]) -> T {
-    let ((whole_x, rest_x), (whole_y, rest_y)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
-    let mut sums = [T::zero(); LANES];
-    for (x, y) in whole_x.iter().zip(whole_y) {
-        for lane in 0..LANES {
-            sums[lane] += x[lane] * y[lane];
+fn inner_products<T: Number, const N: usize>(rows: [&[T]; N], column: &[T]) -> [T; N] {
+    let (whole, rest) = column.as_chunks::<LANES>();
+    let (chunks, mut sums) = (rows.map(|row| &row.as_chunks::<LANES>().0[..whole.len()]), [[T::zero(); LANES]; N]);
+    for (at, y) in whole.iter().enumerate() {
+        for (sums, chunks) in sums.iter_mut().zip(chunks) {
+            *sums = from_fn(|lane| sums[lane] + chunks[at][lane] * y[lane]);
         }
     }
-    let mut total = T::zero();
-    for lane in 0..LANES / 4 {
-        total += (sums[lane] + sums[lane + LANES / 4]) + (sums[lane + LANES / 2] + sums[lane + 3 * LANES / 4]);
-    }
-    rest_x.iter().zip(rest_y).fold(total, |total, (&x, &y)| total + x * y)
+    // If the compiler sees how the lanes are joined, it leaves the loop scalar.
+    let sums = std::hint::black_box(sums);
+    from_fn(|row| {
+        let [a, b, c, d] = from_fn(|lane| sums[row][lane] + sums[row][lane + LANES / 2]);
+        let pairs = rest.iter().zip(&rows[row][whole.len() * LANES..]);
+        pairs.fold((a + b) + (c + d), |total, (&x, &y)| total + x * y)
+    })
 }
 
 impl<T: Number> Target<'_, T> {
@@ -65,7 +69,7 @@ impl<T: Number> Target<'_, T> {
         unsafe { std::slice::from_raw_parts_mut(self.0.place(0, column), self.0.size[0]) }
     }
 
-    fn scale(&mut self, factor: T) {
+    pub fn scale(&mut self, factor: T) {
         let scale = |value: &mut T| *value = if factor.is_zero() { factor } else { *value * factor };
         for column in 0..if factor.is_one() { 0 } else { self.0.size[1] } {
             match self.0.has_columns() {
@@ -79,16 +83,22 @@ impl<T: Number> Target<'_, T> {
     #[inline(always)]
     fn add_by_lines(&mut self, alpha: T, a: &Block<T>, b: &Block<T>) {
         let ([rows, columns], depth, rows_of_a) = (self.0.size, a.size[1], a.transposed());
-        if !(a.has_columns() && self.0.has_columns()) || rows == 1 {
-            let adjacent = rows_of_a.has_columns() && b.has_columns();
-            for row in 0..rows {
+        if rows_of_a.has_columns() && b.has_columns() {
+            for first in (0..rows).step_by(4) {
+                // A last group that is short repeats a row.
+                let group = from_fn::<_, 4, _>(|row| rows_of_a.column((first + row).min(rows - 1)));
                 for column in 0..columns {
-                    let sum = match adjacent {
-                        true => inner_product(rows_of_a.column(row), b.column(column)),
-                        false => (0..depth).fold(T::zero(), |sum, at| sum + a.get(row, at) * b.get(at, column)),
-                    };
-                    *self.element(row, column) += alpha * sum;
+                    for (row, sum) in (first..rows).zip(inner_products(group, b.column(column))) {
+                        *self.element(row, column) += alpha * sum;
+                    }
                 }
+            }
+            return;
+        }
+        if !(a.has_columns() && self.0.has_columns()) {
+            for (row, column) in (0..columns).flat_map(|column| (0..rows).map(move |row| (row, column))) {
+                let sum = (0..depth).fold(T::zero(), |sum, at| sum + a.get(row, at) * b.get(at, column));
+                *self.element(row, column) += alpha * sum;
             }
             return;
         }
@@ -119,58 +129,5 @@ impl<T: Number> Target<'_, T> {
         }
         self.scale(beta);
         self.add_by_lines(alpha, a, b);
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-impl<T: Number> Target<'_, T> {
-    #[target_feature(enable = "avx2")]
-    fn add_by_wide_lines(&mut self, alpha: T, a: &Block<T>, b: &Block<T>) {
-        self.add_by_lines(alpha, a, b);
-    }
-
-    /// False, with nothing done, if the kernels cannot run.
-    fn multiply_add_on_x86(&mut self, alpha: T, a: &Block<T>, b: &Block<T>, beta: T) -> bool {
-        use crate::Type;
-        use private_gemm_x86::{Accum, DType, DstKind, IType, InstrSet};
-        use std::arch::is_x86_feature_detected as has;
-        use std::ptr::null;
-
-        // The kernels keep their buffers in thread-local storage, which is gone when a program's destructors run.
-        thread_local!(static ALIVE: String = const { String::new() });
-        if !has!("avx2") || !has!("fma") || ALIVE.try_with(|_| ()).is_err() {
-            return false;
-        }
-        let c = self.0;
-        let by_columns = c.size[1] == 1 && a.has_columns() && c.has_columns();
-        let by_rows = c.size[1] <= FEW_COLUMNS && a.transposed().has_columns() && b.has_columns();
-        if !T::TYPE.is_complex() && (by_columns || by_rows) {
-            self.scale(beta);
-            // SAFETY: the CPU has AVX2.
-            unsafe { self.add_by_wide_lines(alpha, a, b) };
-            return true;
-        }
-        if !beta.is_zero() {
-            self.scale(beta);
-        }
-        let ty = match T::TYPE {
-            Type::F32 => DType::F32,
-            Type::F64 => DType::F64,
-            Type::C32 => DType::C32,
-            _ => DType::C64,
-        };
-        let instructions = if has!("avx512vl") && has!("avx512dq") { InstrSet::Avx512 } else { InstrSet::Avx256 };
-        // SAFETY: the CPU has these instructions, the sizes agree, and each block vouches for its elements.
-        #[rustfmt::skip]
-        unsafe {
-            private_gemm_x86::gemm(
-                ty, IType::U32, instructions, c.size[0], c.size[1], a.size[1],
-                c.start.cast(), c.steps[0], c.steps[1], null(), null(), DstKind::Full,
-                if beta.is_zero() { Accum::Replace } else { Accum::Add },
-                a.start.cast(), a.steps[0], a.steps[1], a.conjugated, null(), 0,
-                b.start.cast(), b.steps[0], b.steps[1], b.conjugated, (&raw const alpha).cast(), 1,
-            )
-        };
-        true
     }
 }
