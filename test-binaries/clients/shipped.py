@@ -31,6 +31,7 @@ def check(target, pattern, folder):
     path.touch()
     environment = os.environ | {"PYTHONPATH": str(HERE), "SHIPPED_OUTCOMES": str(path), "SHIPPED_PATTERN": pattern}
     command = [sys.executable, "-m", "pytest", "-pshipped", "-pno:cacheprovider", "--capture=sys", "-q", target]
+    command += ["--import-mode=importlib", "-oconsider_namespace_packages=true"]
     while True:
         before = len(read_table(path))
         status = subprocess.run([*command, "--rootdir", root], cwd=folder, env=environment, stdout=2).returncode
