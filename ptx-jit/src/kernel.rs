@@ -63,6 +63,7 @@ impl Engine {
         match self.target() {
             Some(Target::Avx512) => "JIT for AVX-512",
             Some(Target::Avx2) => "JIT for AVX2",
+            Some(Target::Neon) => "JIT for NEON",
             None => "interpreter",
         }
     }

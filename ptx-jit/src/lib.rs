@@ -3,10 +3,12 @@
 //! [`Module`] indexes the text, [`Module::kernel`] lowers one [`Kernel`], [`Kernel::prepare`] compiles it into a
 //! [`Program`], and a [`BlockRunner`] runs blocks of a [`Launch`] of that program.
 
+mod aarch64;
 mod alloc;
 mod cache;
 mod check;
 mod debug;
+mod emit;
 mod error;
 mod helper;
 mod interpreter;

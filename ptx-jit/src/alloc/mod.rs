@@ -74,6 +74,12 @@ pub struct Allocation {
     pub spills: usize,
 }
 
+impl Allocation {
+    pub fn step_count(&self) -> usize {
+        self.streams.iter().flatten().map(|step| if let Step::Moves(moves) = step { moves.len() } else { 1 }).sum()
+    }
+}
+
 #[derive(Clone)]
 struct State {
     holds: [Option<Vreg>; REGISTERS],

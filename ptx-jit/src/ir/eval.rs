@@ -88,6 +88,8 @@ fn compare(cond: Cond, ty: Type, a: u64, b: u64) -> bool {
 
 const SIGN: u64 = 1 << 31;
 const SMALLEST_NORMAL: u64 = 1 << 23;
+/// PTX leaves open whether `.ftz` flushes a result that only rounding makes normal. We do as the CPU does.
+const FLUSHES_BEFORE_ROUNDING: bool = cfg!(target_arch = "aarch64");
 
 /// Flushes a binary32 denormal.
 #[inline]
@@ -109,13 +111,24 @@ fn flushing_arithmetic(op: FloatOp, rounding: Rounding, args: [u64; 3]) -> u64 {
         return flush(result);
     }
     let wide = args.map(|bits| widen(bits, Type::B32, Denormals::Keep).to_bits());
+    if FLUSHES_BEFORE_ROUNDING {
+        return if is_tiny(arithmetic::<f64>(op, Rounding::Zero, wide)) { result & SIGN } else { result };
+    }
     narrow_flushing(arithmetic::<f64>(op, rounding, wide), rounding)
+}
+
+fn is_tiny(wide: u64) -> bool {
+    f64::from_bits(wide).abs() < f32::MIN_POSITIVE.into()
 }
 
 /// Rounds to 24 bits and then flushes, so a value just below the smallest normal does not round up to it.
 fn narrow_flushing(wide: u64, rounding: Rounding) -> u64 {
     let doubled = recast::<Double, Single>((f64::from_bits(wide) * 2.0).to_bits(), rounding);
-    if doubled & !SIGN < 2 * SMALLEST_NORMAL { doubled & SIGN } else { recast::<Double, Single>(wide, rounding) }
+    if doubled & !SIGN < 2 * SMALLEST_NORMAL || FLUSHES_BEFORE_ROUNDING && is_tiny(wide) {
+        doubled & SIGN
+    } else {
+        recast::<Double, Single>(wide, rounding)
+    }
 }
 
 fn direction(rounding: Rounding) -> Round {

@@ -82,6 +82,8 @@ impl Executor {
             dynamic_shared_bytes: context.dynamic_shared_bytes,
             parameters: launch.parameters.len(),
         };
+        // Another core may have written the code.
+        dynasmrt::cache_control::prepare_for_execution(&loaded.code);
         if std::mem::replace(&mut self.setting, setting) != setting {
             // SAFETY: `prepare` reserved a window for each site after the context.
             unsafe { services::windows(context).write_bytes(0, loaded.compiled.sites.len()) };

@@ -118,6 +118,16 @@ pub struct Indexing {
     pub scale: u8,
 }
 
+/// Which accesses must not pass each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fence {
+    /// Earlier loads, and anything later.
+    Acquire,
+    /// Anything earlier, and later stores.
+    Release,
+    Full,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lop {
     /// Defines its operands, which jumps supply. It is never entered from above.
@@ -139,7 +149,7 @@ pub enum Lop {
     ColdCall(SiteId),
     /// `(base, index, lanes)`: the pointer for the site's accesses, once those are known to be valid.
     Check(SiteId),
-    Fence,
+    Fence(Fence),
     /// Only keeps its operands alive.
     Keep,
     /// Gives any value, in any class.
@@ -219,7 +229,7 @@ pub enum Lop {
 
     /// From a scalar's bits, starting at this one.
     MaskFromBits(u8, Type),
-    /// Of one mask, or of two in a row where the target has mask registers.
+    /// Of one mask, or of two in a row where the target joins masks.
     MaskToBits(Type),
     /// `And`, `Or` or `Xor`.
     MaskInt(IntOp, Type),
@@ -255,6 +265,12 @@ pub struct Code {
     pub label_count: usize,
     pub constants: Vec<Constant>,
     pub sites: Table<SiteId, Site>,
+}
+
+impl Code {
+    pub fn parks(&self) -> bool {
+        self.insts.iter().any(|ins| matches!(ins.op, Lop::Park(_) | Lop::Pass(_)))
+    }
 }
 
 impl std::fmt::Display for Code {

@@ -16,7 +16,7 @@ use crate::passes::{
     calls, combine, expand, flatten, locals, loops, reducible, rounding, simplify::simplify, ssa, tidy,
 };
 use crate::warp::{flow::Flow, regroup};
-use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, runtime, warp, x64};
+use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, aarch64, runtime, warp, x64};
 use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
 use serde::{Deserialize, Serialize};
 use site::Site;
@@ -31,6 +31,17 @@ pub struct Image {
     pub start: usize,
     pub finished: usize,
     pub leave: usize,
+}
+
+impl Image {
+    /// The constants lie just below the code, in which the offsets are.
+    pub fn new<'a>(constants: impl Iterator<Item = &'a u32>, code: Vec<u8>, offsets: [usize; 3]) -> Self {
+        let mut bytes: Vec<u8> = constants.flat_map(|word| word.to_le_bytes()).collect();
+        let entry = bytes.len();
+        bytes.extend(code);
+        let [start, finished, leave] = offsets.map(|offset| entry + offset);
+        Self { bytes, entry, start, finished, leave }
+    }
 }
 
 /// All that compiling a kernel gives.
@@ -69,6 +80,7 @@ impl Loaded {
             let mut buffer = MutableBuffer::new(bytes.len())?;
             buffer.set_len(bytes.len());
             buffer.copy_from_slice(&bytes);
+            dynasmrt::cache_control::synchronize_icache(&buffer);
             buffer.make_exec()
         };
         let code = publish()
@@ -77,7 +89,7 @@ impl Loaded {
     }
 
     pub fn addresses(&self) -> std::ops::Range<usize> {
-        self.address(0)..self.address(self.code.len())
+        self.address(self.compiled.image.entry)..self.address(self.code.len())
     }
 
     fn address(&self, offset: usize) -> usize {
@@ -129,10 +141,16 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     tracing::trace!(target: "ptx_jit::ir", "{}", Annotated(f, |value| format!("{:?}", flow.shapes.of[value])));
     let mut warp_form = warp::lower(&flow, warp::Limits { info, local_size });
     tracing::trace!(target: "ptx_jit::passes", "the warp form was ready after {:?}", start.elapsed());
-    let mut allocation = alloc::allocate(&mut warp_form, &variant.target, variant.target.vector_bytes());
+    let mut allocation = match variant.target {
+        Target::Neon => alloc::allocate(&mut warp_form, &aarch64::Neon, variant.target.vector_bytes()),
+        target => alloc::allocate(&mut warp_form, &x64::X64(target), target.vector_bytes()),
+    };
     tracing::trace!(target: "ptx_jit::warp", "{}\n{warp_form}", info.name);
     tracing::trace!(target: "ptx_jit::passes", "registers were allocated after {:?}", start.elapsed());
-    let image = x64::emit(&mut warp_form, &mut allocation, variant.target)?;
+    let image = match variant.target {
+        Target::Neon => aarch64::emit(&warp_form, &mut allocation)?,
+        target => x64::emit(&mut warp_form, &mut allocation, target)?,
+    };
 
     let count = |wanted: fn(lir::Lop) -> bool| warp_form.insts.iter().filter(|ins| wanted(ins.op)).count();
     tracing::info!(
@@ -147,7 +165,7 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
         "compiled"
     );
     let alloc::Slots { saved, positions, frame_size, scratch_size, .. } = allocation.slots;
-    let parks = count(|op| matches!(op, lir::Lop::Park(_) | lir::Lop::Pass(_))) > 0;
+    let parks = warp_form.parks();
     let (is_closed, gang_warps) = (flow.is_closed, flow.shapes.lanes / WARP_SIZE);
     let sites = warp_form.sites.into_values();
     Ok(Compiled {

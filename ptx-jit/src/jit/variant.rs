@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub enum Target {
     Avx2,
     Avx512,
+    Neon,
 }
 
 impl Target {
@@ -24,12 +25,16 @@ impl Target {
                 return Some(if wide { Self::Avx512 } else { Self::Avx2 });
             }
         }
-        None
+        cfg!(target_arch = "aarch64").then_some(Self::Neon)
     }
 
     /// The 32-bit elements in a vector register: the lanes of one slice of a warp.
     pub fn lanes(self) -> usize {
-        if self == Self::Avx512 { 16 } else { 8 }
+        match self {
+            Self::Avx2 => 8,
+            Self::Avx512 => 16,
+            Self::Neon => 4,
+        }
     }
 
     pub fn vector_bytes(self) -> usize {
@@ -38,7 +43,11 @@ impl Target {
 
     /// The vector registers that are not reserved.
     pub fn vector_registers(self) -> usize {
-        if self == Self::Avx512 { 30 } else { 14 }
+        match self {
+            Self::Avx2 => 14,
+            Self::Avx512 => 30,
+            Self::Neon => 29,
+        }
     }
 
     /// It has mask registers, and with them cheap masked accesses of every element size.
@@ -46,18 +55,48 @@ impl Target {
         self == Self::Avx512
     }
 
-    /// Vectors have leading zeros, and 64-bit minima, maxima and arithmetic shifts.
+    /// Two masks become bits faster together than apart.
+    pub fn joins_masks(self) -> bool {
+        self != Self::Avx2
+    }
+
+    /// It has an instruction for a gather, whose time does not depend on its mask.
+    pub fn has_gathers(self) -> bool {
+        self != Self::Neon
+    }
+
+    /// Loads keep their order, and so do stores, and each element of a vector moves as a whole.
+    pub fn is_strongly_ordered(self) -> bool {
+        self != Self::Neon
+    }
+
+    /// A conversion to an integer saturates on both sides, and gives 0 for a NaN.
+    pub fn saturates(self) -> bool {
+        self == Self::Neon
+    }
+
+    /// Vectors have leading zeros.
+    pub fn has_leading_zeros(self) -> bool {
+        self != Self::Avx2
+    }
+
+    /// Its reciprocal root takes denormals as they are.
+    pub fn roots_denormals(self) -> bool {
+        self != Self::Avx2
+    }
+
+    /// Vectors have 64-bit minima, maxima and arithmetic shifts.
     pub fn has_wide_integers(self) -> bool {
         self == Self::Avx512
     }
 
     /// How many vectors one permutation can pick from.
     pub fn permute_sources(self) -> usize {
-        if self == Self::Avx512 { 2 } else { 1 }
+        if self == Self::Avx2 { 1 } else { 2 }
     }
 
     pub fn converts(self, conversion: Conversion, to: Type, from: Type) -> bool {
-        self == Self::Avx512
+        self != Self::Avx2
             || match conversion {
                 Conversion::SignedToFloat => from == Type::B32,
                 Conversion::FloatToSigned => to == Type::B32,

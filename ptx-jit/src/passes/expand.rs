@@ -70,7 +70,7 @@ pub fn concerns(inst: &Inst) -> bool {
 }
 
 /// Leaves alone the integer operations for which `is_scalar` holds. Run it once: a conversion to an integer that it
-/// leaves behind is the target's own, which saturates on one side only.
+/// leaves behind is the target's own, which may saturate on one side only.
 pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value) -> bool) {
     rewrite(function, |builder, value, inst| {
         if !concerns(inst) {
@@ -79,7 +79,7 @@ pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value)
         let (mut expander, a) = (Expander { builder, target }, inst.args[0]);
         let expanded = match inst.op {
             Op::Convert(conversion, mode) => expander.convert(conversion, mode, inst.ty, a),
-            Op::Float(FloatOp::RsqrtApprox, _) => (!target.has_masks()).then(|| expander.reciprocal_root(a)),
+            Op::Float(FloatOp::RsqrtApprox, _) => (!target.roots_denormals()).then(|| expander.reciprocal_root(a)),
             Op::Float(op, mode) => {
                 let one = expander.float(B32, 1.0);
                 let flushed = [a, inst.args[1]].map(|arg| expander.builder.float(FloatOp::Mul, mode, &[arg, one]));
@@ -88,8 +88,8 @@ pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value)
             _ if is_scalar(value) => None,
             Op::Int(op) if op.is_division() => (inst.ty == B32).then(|| expander.divide(op, a, inst.args[1])),
             Op::CountOnes => Some(expander.count_ones(a)),
+            Op::LeadingZeros => (!target.has_leading_zeros()).then(|| expander.leading_zeros(a)),
             _ if target.has_wide_integers() => None,
-            Op::LeadingZeros => Some(expander.leading_zeros(a)),
             Op::Int(op) => Some(expander.wide_integer(op, a, inst.args[1])),
             _ => None,
         };
@@ -126,6 +126,7 @@ impl Expander<'_> {
         let is_native = self.target.converts(conversion, ty, from);
         let limit = |bits: u32| 2f64.powi(bits as i32);
         Some(match conversion {
+            _ if is_native && self.target.saturates() => return None,
             FloatToSigned if is_native => {
                 let raw = self.native(conversion, ty, a);
                 let too_large = self.test(FloatCond::GREATER | FloatCond::EQUAL, a, limit(ty.bits() - 1));
@@ -192,8 +193,15 @@ impl Expander<'_> {
         let one = self.float(B64, 1.0 + 2f64.powi(-40));
         let reciprocal = self.builder.float(FloatOp::Div, PLAIN, &[one, divisor]);
         let product = self.builder.float(FloatOp::Mul, PLAIN, &[dividend, reciprocal]);
-        let quotient =
-            if signed { self.native(FloatToSigned, B32, product) } else { self.truncate_unsigned(B32, product) };
+        let quotient = match signed {
+            // The least number by -1 must wrap.
+            true if self.target.saturates() => {
+                let wide = self.native(FloatToSigned, B64, product);
+                self.builder.emit(Op::Trunc, B32, &[wide])
+            }
+            true => self.native(FloatToSigned, B32, product),
+            false => self.truncate_unsigned(B32, product),
+        };
         if matches!(op, DivS | DivU) {
             let by_zero = self.builder.compare_imm(Cond::Eq, b, 0);
             return self.replace_if(by_zero, u64::MAX, quotient);

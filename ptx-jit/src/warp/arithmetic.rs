@@ -14,7 +14,7 @@ impl Lowering<'_> {
             Op::Int(op) => !op.is_division(),
             Op::Convert(conversion, _) => self.out.target.converts(conversion, inst.ty, self.ty(inst.args[0])),
             Op::CountOnes => false,
-            Op::LeadingZeros => self.out.target.has_wide_integers(),
+            Op::LeadingZeros => self.out.target.has_leading_zeros(),
             _ => true,
         }
     }

@@ -20,7 +20,7 @@ pub fn plan<'a>(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> F
     let lanes = MAX_GANG_WARPS * WARP_SIZE;
     let slices = lanes / variant.target.lanes();
     let divides = variant.threads().is_some_and(|threads| threads.is_multiple_of(lanes));
-    let is_small = function.insts.len() * slices <= LARGEST_CODE;
+    let is_small = slices <= 8 && function.insts.len() * slices <= LARGEST_CODE;
     if !(divides && is_small && single.is_closed && function.placed().all(suits_a_gang)) {
         return single;
     }

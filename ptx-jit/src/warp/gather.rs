@@ -28,7 +28,7 @@ struct Scattered {
 impl Lowering<'_> {
     /// Gives registers as `take_results` does.
     pub(super) fn scattered_access(&mut self, value: Value, inst: &Inst, access: Access) -> Registers {
-        if access.needs_service() {
+        if self.needs_service(inst.args[0], access) {
             return self.memory_service(value, inst, None);
         }
         let address = match self.shapes.of[inst.args[0]] {
@@ -204,7 +204,7 @@ impl Lowering<'_> {
 
     /// In a large function, a second way to do each access costs more in the caches than it gains.
     pub(super) fn affords_alternatives(&self) -> bool {
-        self.function.insts.len() <= 4000
+        self.out.target.has_gathers() && self.function.insts.len() <= 4000
     }
 
     fn gather_all(

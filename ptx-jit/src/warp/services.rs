@@ -54,7 +54,7 @@ impl Lowering<'_> {
                 let scalar = self.any_active_lane(inst.args[0]);
                 return self.bind_scalar(value, scalar);
             }
-            Op::Fence => self.out.act(Lop::Fence, &[]),
+            Op::Fence => self.out.act(Lop::Fence(Fence::Full), &[]),
             Op::Barrier(kind) => self.barrier(value, inst, kind),
             Op::Yield => self.pause(),
             Op::Collective(kind) => self.collective(value, inst, kind),

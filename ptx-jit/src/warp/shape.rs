@@ -430,6 +430,11 @@ fn result_zeros(op: IntOp, a: u8, b: u8, constant: Option<u64>) -> u8 {
 impl Access {
     /// Vector code moves elements one by one, so it leaves to Rust what must move as a whole.
     pub(crate) fn needs_service(self) -> bool {
-        self.order == Order::Ordered && self.space == Space::Generic && self.count > 1
+        self.is_shared_by_cpus() && self.count > 1
+    }
+
+    /// Other CPUs may be watching the order of such accesses.
+    pub(crate) fn is_shared_by_cpus(self) -> bool {
+        self.order == Order::Ordered && self.space == Space::Generic
     }
 }

@@ -91,6 +91,13 @@ impl Lowering<'_> {
         }
     }
 
+    pub(super) fn needs_service(&self, address: Value, access: Access) -> bool {
+        access.needs_service()
+            || access.is_shared_by_cpus()
+                && !self.out.target.is_strongly_ordered()
+                && !self.shapes.of[address].is_uniform()
+    }
+
     pub(super) fn has_margins(&self, space: Space) -> bool {
         space != Space::Generic || self.shapes.variant.has_margins
     }
@@ -110,7 +117,7 @@ impl Lowering<'_> {
         let is_sparse = access.space == Space::Shared && self.shapes.patterns[layout.bytes][7].abs() > 7 * SPARSE_STEP;
         let is_near = is_near && (!is_sparse || self.active == Operand::ALL || self.is_valid(address, access, true));
         // Nothing would guard an unchecked index against wrapping.
-        is_near && !access.needs_service() && !(access.space == Space::Checked && index.is_some())
+        is_near && !self.needs_service(address, access) && !(access.space == Space::Checked && index.is_some())
     }
 
     /// Whether the facts alone show that no lane can fault.
@@ -241,6 +248,7 @@ impl Lowering<'_> {
             |index: usize| Elements { at: at.plus(index as i64 * i64::from(access.size)), size: access.size };
         for (index, &element) in inst.args[1..].iter().enumerate() {
             let scalar = self.any_active_lane(element);
+            access.is_shared_by_cpus().then(|| self.out.act(Lop::Fence(Fence::Release), &[]));
             self.out.act(Lop::Store(elements(index)), &[pointer, scalar]);
         }
         for (index, result) in self.results(value).into_iter().enumerate() {
@@ -255,6 +263,7 @@ impl Lowering<'_> {
                 let vector = self.out.here(Class::Vector, Lop::SplatLoad(elements(index)), &[pointer]);
                 self.bind(result, Rep::Splat(vector.into()));
             }
+            access.is_shared_by_cpus().then(|| self.out.act(Lop::Fence(Fence::Acquire), &[]));
         }
     }
 

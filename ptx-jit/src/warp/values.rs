@@ -120,7 +120,7 @@ impl Lowering<'_> {
 
     pub(super) fn masks_to_bits(&mut self, masks: &[Operand]) -> Operand {
         let width = self.out.target.lanes();
-        let in_pairs = self.out.target.has_masks() && masks.iter().all(|mask| mask.reg().is_some());
+        let in_pairs = self.out.target.joins_masks() && masks.iter().all(|mask| mask.reg().is_some());
         let together = 1 + usize::from(in_pairs);
         (0..).step_by(together * width).zip(masks.chunks(together)).fold(Operand::ZERO, |all, (first, masks)| {
             let bits = match masks[0] {

@@ -1,13 +1,13 @@
 //! Jumps, the ways in and out of the code, and calls of Rust.
 
 use super::encode::{Encoder, Mem};
-use super::floats::Mode;
 use super::forms::{KMOVW, KMOVW_STORE, MOVUPS, MOVUPS_STORE};
 use super::scalars::{Alu, LEA, MOV, MOVSXD, condition_code};
 use super::{CONTEXT, Emitter, RAX, RDX};
 use crate::alloc::Place;
+use crate::emit::{Emit, Mode};
 use crate::ir::Type;
-use crate::jit::lir::{Lop, SiteId};
+use crate::jit::lir::{Fence, Lop, SiteId};
 use crate::jit::site::{Service, Window};
 use crate::jit::{Frame, NO_SITE, window_address};
 use crate::runtime::{Context, Linkage, ScalarOperands};
@@ -66,8 +66,8 @@ impl Emitter<'_> {
             ; mov rbp, rsi
             ; mov [rbx + linkage!(stack)], rsp
         );
-        if self.usual_mode != Mode::DEFAULT {
-            self.load_mode(self.usual_mode);
+        if self.modes.usual != Mode::DEFAULT {
+            self.load_mode(self.modes.usual);
         }
         dynasm!(self.out.asm; .arch x64; jmp QWORD [rbp + RESUME]);
         self.out.asm.push_u32(NO_SITE);
@@ -113,6 +113,8 @@ impl Emitter<'_> {
             }
             Lop::Call(site) => dynasm!(self.out.asm; .arch x64; mov eax, site.0 as i32; call =>call),
             Lop::ColdCall(site) => dynasm!(self.out.asm; .arch x64; mov eax, site.0 as i32; call =>call_keeping),
+            // Only a store may pass a later load.
+            Lop::Fence(Fence::Acquire | Fence::Release) => {}
             _ => dynasm!(self.out.asm; .arch x64; lock or DWORD [rsp], 0),
         }
     }
@@ -203,7 +205,7 @@ impl Emitter<'_> {
         dynasm!(self.out.asm; .arch x64; add rsp, area; pop r11; pop r10; pop r9; pop r8; pop rdi; pop rsi; pop rcx; ret);
 
         dynasm!(self.out.asm; .arch x64; =>call; push rax; vzeroupper);
-        if self.changes_mode {
+        if self.modes.changes {
             dynasm!(self.out.asm; .arch x64; stmxcsr [rsp]);
             self.load_mode(Mode::DEFAULT);
         }
@@ -215,7 +217,7 @@ impl Emitter<'_> {
             ; test al, al
             ; jz =>leave
         );
-        if self.changes_mode {
+        if self.modes.changes {
             dynasm!(self.out.asm; .arch x64; ldmxcsr [rsp]);
         }
         dynasm!(self.out.asm; .arch x64; pop rax; ret);
@@ -248,7 +250,7 @@ impl Emitter<'_> {
 
         let leave_offset = self.out.asm.offset().0;
         dynasm!(self.out.asm; .arch x64; =>leave; mov rsp, [rbx + linkage!(stack)]; vzeroupper);
-        if self.changes_mode {
+        if self.modes.changes {
             self.load_mode(Mode::DEFAULT);
         }
         dynasm!(self.out.asm; .arch x64; pop rax; mov rax, rbp; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret);

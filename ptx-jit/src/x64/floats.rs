@@ -1,21 +1,12 @@
-//! Floating-point instructions, and the MXCSR modes that they need.
+//! Floating-point instructions.
 
 use super::encode::{Form, Rm};
 use super::forms::*;
 use super::{Emitter, SPARE_MASK, reg, rm};
 use crate::alloc::Place;
+use crate::emit::{Emit, denormals, rounding};
 use crate::ir::{Conversion, Denormals, FloatOp, Rounding, Type};
 use crate::jit::lir::Lop;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Mode {
-    pub rounding: Rounding,
-    pub flushes: bool,
-}
-
-impl Mode {
-    pub const DEFAULT: Self = Self { rounding: Rounding::Nearest, flushes: false };
-}
 
 /// `vcmpps` predicates, by the outcomes for which they hold.
 const PREDICATES: [u8; 16] =
@@ -24,61 +15,18 @@ const UNORDERED: u8 = 0x03;
 const ORDERED: u8 = 0x07;
 const GREATER: u8 = 0x1e;
 
-/// What an instruction needs MXCSR to do with denormals. Unlike PTX's, its switch covers binary64 too.
-pub fn denormals(op: Lop) -> Denormals {
-    match op {
-        Lop::Float(FloatOp::RsqrtApprox, mode, _) if mode.denormals == Denormals::Flush => Denormals::Any,
-        Lop::Fused(_, mode, ty) => denormals(Lop::Float(FloatOp::Fma, mode, ty)),
-        Lop::Float(_, mode, Type::B32) | Lop::Convert(Conversion::FloatToFloat | Conversion::FloatToHalf, mode, ..) => {
-            mode.denormals
-        }
-        Lop::FloatCompare(_, denormals, Type::B32) => denormals,
-        Lop::Float(_, crate::ir::FloatMode { denormals, .. }, _) | Lop::FloatCompare(_, denormals, _)
-            if denormals != Denormals::Any =>
-        {
-            Denormals::Keep
-        }
-        _ => Denormals::Any,
-    }
-}
-
 impl Emitter<'_> {
-    pub(super) fn load_mode(&mut self, mode: Mode) {
-        let word = self.out.splat(false, 0x1f80 | (mode.rounding as u64) << 13 | if mode.flushes { 0x8040 } else { 0 });
-        self.out.vex(LDMXCSR.length(0), 2, 0, word);
-    }
-
-    fn switch_mode(&mut self, mode: Mode) {
-        if std::mem::replace(&mut self.mode, mode) != mode {
-            self.changes_mode = true;
-            self.load_mode(mode);
-        }
-    }
-
-    /// Before control flow.
-    pub(super) fn restore_mode(&mut self) {
-        self.switch_mode(self.usual_mode);
-    }
-
-    /// Sets MXCSR for an instruction that may round, and gives the rounding that it must carry itself.
-    fn prepare(&mut self, op: Lop, rounding: Option<Rounding>) -> Option<u8> {
-        let flushes = match denormals(op) {
-            Denormals::Any => self.mode.flushes,
-            wanted => wanted == Denormals::Flush,
-        };
-        let own = rounding.filter(|&rounding| self.out.evex && rounding != Rounding::Nearest);
-        self.switch_mode(Mode { rounding: rounding.filter(|_| own.is_none()).unwrap_or(self.mode.rounding), flushes });
+    /// Sets MXCSR for an instruction, and gives the rounding that it must carry itself.
+    fn prepare(&mut self, op: Lop) -> Option<u8> {
+        let own = rounding(op).filter(|&rounding| self.out.evex && rounding != Rounding::Nearest);
+        self.require_mode(denormals(op), rounding(op).filter(|_| own.is_none()));
         own.map(|rounding| rounding as u8)
     }
 
     pub(super) fn float(&mut self, op: Lop, dst: u8, args: &[Place]) {
         match op {
             Lop::Float(kind, mode, ty) => {
-                let (wide, exact) = (ty == Type::B64, matches!(kind, FloatOp::Min | FloatOp::Max | FloatOp::Round));
-                let rounding = self.prepare(
-                    op,
-                    (!exact).then_some(if kind == FloatOp::RsqrtApprox { Rounding::Nearest } else { mode.rounding }),
-                );
+                let (wide, rounding) = (ty == Type::B64, self.prepare(op));
                 let binary = match kind {
                     FloatOp::Add => ADDPS,
                     FloatOp::Sub => SUBPS,
@@ -99,13 +47,12 @@ impl Emitter<'_> {
                 };
                 self.out.vector(binary.double(wide).rounding(rounding), dst, reg(args[0]), rm(args[1]));
             }
-            Lop::Fused([product, addend], mode, ty) => {
-                let (rounding, signs) =
-                    (self.prepare(op, Some(mode.rounding)), 4 * u8::from(product) + 2 * u8::from(addend));
+            Lop::Fused([product, addend], _, ty) => {
+                let (rounding, signs) = (self.prepare(op), 4 * u8::from(product) + 2 * u8::from(addend));
                 self.fused(|form| form.next(signs).wide(ty == Type::B64).rounding(rounding), dst, args);
             }
             Lop::FloatCompare(cond, _, ty) => {
-                self.prepare(op, None);
+                self.prepare(op);
                 self.out.vector(
                     CMPPS.double(ty == Type::B64).imm(PREDICATES[usize::from(cond.0)]),
                     dst,
@@ -178,7 +125,7 @@ impl Emitter<'_> {
         let (error, t1) = (self.t0, self.t1);
         let [one, half, three_eighths, minus_one, sign] =
             [1.0, 0.5, 0.375, -1.0, -0.0f32].map(|value| self.out.splat(false, value.to_bits().into()));
-        if self.out.evex && denormals == Denormals::Flush && !self.mode.flushes {
+        if self.out.evex && denormals == Denormals::Flush && !self.modes.current.flushes {
             const DENORMAL: u8 = 0x20;
             self.copy_vector(error, x);
             self.out.vector(FPCLASSPS.imm(DENORMAL), SPARE_MASK, 0, x);
@@ -205,8 +152,7 @@ impl Emitter<'_> {
     fn convert(&mut self, op: Lop, conversion: Conversion, rounding: Rounding, types: [Type; 2], dst: u8, source: u8) {
         use Conversion::*;
         let [to_wide, from_wide] = types.map(|ty| ty == Type::B64);
-        let rounds = matches!(conversion, SignedToFloat | UnsignedToFloat | FloatToFloat) && (from_wide || !to_wide);
-        let own = self.prepare(op, rounds.then_some(rounding));
+        let own = self.prepare(op);
         let form = match (conversion, to_wide) {
             (SignedToFloat, false) => CVTDQ2PS,
             (SignedToFloat, true) => CVTDQ2PD,

@@ -18,12 +18,13 @@ mod memory;
 mod scalars;
 mod vectors;
 
-use crate::alloc::{self, Allocation, Machine, Move, Place, Register, Step};
-use crate::ir::{Denormals, FloatMode, FloatOp, IntOp, Rounding, Table};
+use crate::Error;
+use crate::alloc::{Allocation, Machine, Move, Place, Register};
+use crate::emit::{Emit, Mode, Modes, assembly_error};
+use crate::ir::{FloatMode, FloatOp, IntOp, Rounding, Table};
 use crate::jit::lir::*;
 use crate::jit::site::Site;
 use crate::jit::{Image, Target};
-use crate::{Error, ErrorKind};
 use dynasmrt::DynamicLabel;
 use encode::{Encoder, Mem, Rm};
 
@@ -37,16 +38,18 @@ const SPARE_MASK: u8 = 7;
 const VECTORS: Register = 16;
 const MASKS: Register = 48;
 
-impl Machine for Target {
+pub struct X64(pub Target);
+
+impl Machine for X64 {
     fn holder(&self, class: Class) -> Class {
-        if class == Class::Mask && !self.has_masks() { Class::Vector } else { class }
+        if class == Class::Mask && !self.0.has_masks() { Class::Vector } else { class }
     }
 
     fn allocatable(&self, class: Class) -> u64 {
         match class {
             Class::Scalar => 0xffc2,
-            Class::Vector => ((1 << self.vector_registers()) - 1) << VECTORS,
-            Class::Mask if self.has_masks() => 0x7e << MASKS,
+            Class::Vector => ((1 << self.0.vector_registers()) - 1) << VECTORS,
+            Class::Mask if self.0.has_masks() => 0x7e << MASKS,
             Class::Mask => 0,
         }
     }
@@ -90,10 +93,7 @@ struct Emitter<'a> {
     labels: Table<Label, DynamicLabel>,
     routines: control::Routines,
     stubs: Vec<control::CheckStub>,
-    /// The mode between instructions that need no other, and the one that MXCSR is in.
-    usual_mode: floats::Mode,
-    mode: floats::Mode,
-    changes_mode: bool,
+    modes: Modes,
     parks: bool,
     /// The two vector temporaries.
     t0: u8,
@@ -103,9 +103,6 @@ struct Emitter<'a> {
 pub fn emit(code: &mut Code, allocation: &mut Allocation, target: Target) -> Result<Image, Error> {
     let mut out = Encoder::new(target == Target::Avx512, std::mem::take(&mut code.constants));
     let labels = (0..allocation.label_count).map(|_| out.asm.new_dynamic_label()).collect();
-    let count = |denormals| code.insts.iter().filter(|ins| floats::denormals(ins.op) == denormals).count();
-    let usual_mode =
-        floats::Mode { rounding: Rounding::Nearest, flushes: count(Denormals::Flush) > count(Denormals::Keep) };
     let mut emitter = Emitter {
         routines: control::Routines::new(&mut out),
         out,
@@ -113,48 +110,16 @@ pub fn emit(code: &mut Code, allocation: &mut Allocation, target: Target) -> Res
         sites: &code.sites,
         labels,
         stubs: Vec::new(),
-        usual_mode,
-        mode: usual_mode,
-        changes_mode: usual_mode.flushes,
-        parks: code.insts.iter().any(|ins| matches!(ins.op, Lop::Park(_) | Lop::Pass(_))),
+        modes: Modes::new(code),
+        parks: code.parks(),
         t0: target.vector_registers() as u8,
         t1: target.vector_registers() as u8 + 1,
     };
     let start = emitter.entry();
-    let resolve =
-        |place| if let Place::Slot(vreg) = place { Place::Memory(allocation.slots.addresses[vreg]) } else { place };
-    let resolved = |step: Move| Move { to: resolve(step.to), from: resolve(step.from), ..step };
-    let spare = |class| {
-        Place::Register(match class {
-            Class::Scalar => RDX,
-            Class::Vector => VECTORS + target.vector_registers() as u8 + 1,
-            Class::Mask => MASKS + SPARE_MASK,
-        })
-    };
-    let mut steps = std::mem::take(&mut allocation.streams).into_iter().flatten().peekable();
-    while let Some(step) = steps.next() {
-        match step {
-            Step::Move(step) => emitter.transfer(resolved(step)),
-            Step::Moves(moves) => {
-                alloc::sequence(moves.into_iter().map(resolved).collect(), spare, |step| emitter.transfer(step))
-            }
-            Step::Do { op: Lop::Jump(to), .. } if matches!(steps.peek(), Some(Step::Do { op: Lop::Label(next), .. }) if *next == to) =>
-            {
-                emitter.restore_mode();
-            }
-            Step::Do { op, dst, mut args } => {
-                args.iter_mut().for_each(|arg| *arg = resolve(*arg));
-                emitter.instruction(op, dst.map_or(0, number), &args);
-            }
-        }
-    }
+    emitter.emit_steps(allocation);
     let (finished, leave) = emitter.epilogue();
     let Encoder { asm, constants, .. } = emitter.out;
-    let text = asm.finalize().map_err(|error| Error::new(ErrorKind::Internal, format!("cannot assemble: {error}")))?;
-    let mut bytes: Vec<u8> = constants.iter().rev().flatten().flat_map(|word| word.to_le_bytes()).collect();
-    let entry = bytes.len();
-    bytes.extend(text);
-    Ok(Image { bytes, entry, start: entry + start, finished: entry + finished, leave: entry + leave })
+    Ok(Image::new(constants.iter().rev().flatten(), asm.finalize().map_err(assembly_error)?, [start, finished, leave]))
 }
 
 /// The number that encodings use.
@@ -190,7 +155,24 @@ fn rm(place: Place) -> Rm {
     }
 }
 
-impl Emitter<'_> {
+impl Emit for Emitter<'_> {
+    fn spare(&self, class: Class) -> Register {
+        match class {
+            Class::Scalar => RDX,
+            Class::Vector => VECTORS + self.t1,
+            Class::Mask => MASKS + SPARE_MASK,
+        }
+    }
+
+    fn modes(&mut self) -> &mut Modes {
+        &mut self.modes
+    }
+
+    fn load_mode(&mut self, mode: Mode) {
+        let word = self.out.splat(false, 0x1f80 | (mode.rounding as u64) << 13 | if mode.flushes { 0x8040 } else { 0 });
+        self.out.vex(forms::LDMXCSR.length(0), 2, 0, word);
+    }
+
     fn transfer(&mut self, Move { to, from, class }: Move) {
         match class {
             _ if to == from => {}
@@ -200,10 +182,11 @@ impl Emitter<'_> {
         }
     }
 
-    fn instruction(&mut self, op: Lop, dst: u8, args: &[Place]) {
+    fn instruction(&mut self, op: Lop, dst: Register, args: &[Place]) {
         use Lop::*;
+        let dst = number(dst);
         match op {
-            Label(_) | Jump(_) | Branch(..) | Finish | Park(_) | Pass(_) | Call(_) | ColdCall(_) | Fence => {
+            Label(_) | Jump(_) | Branch(..) | Finish | Park(_) | Pass(_) | Call(_) | ColdCall(_) | Fence(_) => {
                 self.control(op, args)
             }
             Check(site) => self.check(site, dst, args),
