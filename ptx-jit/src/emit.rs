@@ -10,6 +10,7 @@ pub trait Emit {
     fn spare(&self, class: Class) -> Register;
     fn transfer(&mut self, step: Move);
     fn instruction(&mut self, op: Lop, dst: Register, args: &[Place]);
+    fn offset(&self) -> usize;
     fn modes(&mut self) -> &mut Modes;
     fn load_mode(&mut self, mode: Mode);
 
@@ -38,8 +39,21 @@ pub trait Emit {
             |place| if let Place::Slot(vreg) = place { Place::Memory(allocation.slots.addresses[vreg]) } else { place };
         let resolved = |step: Move| Move { to: resolve(step.to), from: resolve(step.from), ..step };
         let spares = [Class::Scalar, Class::Vector, Class::Mask].map(|class| Place::Register(self.spare(class)));
-        let mut steps = std::mem::take(&mut allocation.streams).into_iter().flatten().peekable();
-        while let Some(step) = steps.next() {
+        let (hot, mut starts, mut last_loop) = (allocation.streams[0].len(), vec![None; allocation.label_count], 0);
+        let mut steps = std::mem::take(&mut allocation.streams).into_iter().flatten().enumerate().peekable();
+        while let Some((position, step)) = steps.next() {
+            match step {
+                Step::Do { op: Lop::Label(label), .. } if position < hot => {
+                    starts[label.0 as usize] = Some(self.offset())
+                }
+                Step::Do { op: Lop::Jump(label), .. } if position < hot => {
+                    if let Some(start) = starts[label.0 as usize].filter(|&start| start >= last_loop) {
+                        last_loop = self.offset();
+                        tracing::trace!(target: "ptx_jit::loops", "inner loop from {start} to {last_loop}");
+                    }
+                }
+                _ => {}
+            }
             match step {
                 Step::Move(step) => self.transfer(resolved(step)),
                 Step::Moves(moves) => alloc::sequence(
@@ -47,7 +61,7 @@ pub trait Emit {
                     |class| spares[class as usize],
                     |step| self.transfer(step),
                 ),
-                Step::Do { op: Lop::Jump(to), .. } if matches!(steps.peek(), Some(Step::Do { op: Lop::Label(next), .. }) if *next == to) => {
+                Step::Do { op: Lop::Jump(to), .. } if matches!(steps.peek(), Some((_, Step::Do { op: Lop::Label(next), .. })) if *next == to) => {
                     self.restore_mode()
                 }
                 Step::Do { op, dst, mut args } => {

@@ -188,9 +188,9 @@ impl Program {
         self.is_compiled() && self.loaded().was_cached
     }
 
-    /// The addresses of its machine code.
-    pub fn code_range(&self) -> Option<std::ops::Range<usize>> {
-        self.is_compiled().then(|| self.loaded().addresses())
+    /// Where it runs from. Empty for the interpreter.
+    pub fn machine_code(&self) -> &[u8] {
+        if self.is_compiled() { self.loaded().instructions() } else { &[] }
     }
 
     pub(crate) fn is_compiled(&self) -> bool {

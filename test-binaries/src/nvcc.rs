@@ -1,6 +1,6 @@
 //! Runs nvcc, and keeps what it builds under a hash of all that went in.
 
-use crate::scripts::{repository, succeed, toolchain, toolchain_part};
+use crate::scripts::{emulator, repository, succeed, toolchain, toolchain_part};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,6 +22,7 @@ impl Toolkit {
         let wheel = |part| toolchain_part(part).join("nvidia/cu13");
         let with = |root: PathBuf, libraries| (root.clone(), root.join(libraries));
         match self {
+            Self::Cuda13 if emulator().is_some() => (wheel("cuda-13.0"), wheel("runtime-aarch64").join("lib")),
             Self::Cuda13 => with(wheel("cuda-13.0"), "lib"),
             Self::Cuda12 => with(toolchain_part("cuda-12.9"), "targets/x86_64-linux/lib"),
             Self::NewestRuntime => (wheel("cuda-13.0"), wheel("runtime-13.5").join("lib")),
@@ -102,6 +103,9 @@ impl Nvcc {
 
 /// The C++ compiler that `CXX` names, or the system's.
 fn host_compiler() -> PathBuf {
+    if emulator().is_some() {
+        return toolchain_part("aarch64").join("bin/aarch64-conda-linux-gnu-g++");
+    }
     let platform = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
     let mut build = cc::Build::new();
     build.cpp(true).cargo_metadata(false).cargo_warnings(false).host(&platform).target(&platform).opt_level(0);

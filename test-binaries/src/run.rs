@@ -1,6 +1,6 @@
 //! Runs a program on Softwarp and reports what a user would see.
 
-use crate::scripts::dist;
+use crate::scripts::{dist, emulator};
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
@@ -25,7 +25,7 @@ pub struct Run {
 impl Run {
     pub fn new(program: &Path, engine: Engine) -> Self {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", TIME_LIMIT]).arg(program);
+        command.args(["--signal=KILL", TIME_LIMIT]).args(emulator()).arg(program);
         command.env("LD_LIBRARY_PATH", dist().join("lib")).env("CUDA_CACHE_DISABLE", "1");
         let name = match engine {
             Engine::Interpreter => "interpreter",

@@ -18,6 +18,11 @@ pub(crate) fn toolchain() -> PathBuf {
     folder("SOFTWARP_TOOLCHAIN", ".toolchain")
 }
 
+/// If it is set, programs are built for AArch64 and run on it.
+pub(crate) fn emulator() -> Option<PathBuf> {
+    env::var_os("QEMU_EXECVE").map(PathBuf::from)
+}
+
 pub fn succeed(command: &mut Command) {
     let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

@@ -27,7 +27,7 @@ use crate::jit::Image;
 use crate::jit::lir::*;
 use crate::jit::site::Site;
 use dynasmrt::aarch64::Aarch64Relocation;
-use dynasmrt::{DynamicLabel, VecAssembler};
+use dynasmrt::{DynamicLabel, DynasmApi, VecAssembler};
 use rustc_hash::FxHashMap;
 
 const CONTEXT: u8 = 19;
@@ -169,6 +169,10 @@ impl Emit for Emitter<'_> {
         if allocated < VECTORS && !matches!(op, Store(_) | Prefetch(_) | VectorStore(_) | Scatter(..)) {
             self.forget_address(dst);
         }
+    }
+
+    fn offset(&self) -> usize {
+        self.asm.offset().0
     }
 
     fn modes(&mut self) -> &mut Modes {

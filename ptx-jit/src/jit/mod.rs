@@ -88,8 +88,8 @@ impl Loaded {
         Ok(Self { compiled, code, was_cached, id: COUNT.fetch_add(1, Ordering::Relaxed) })
     }
 
-    pub fn addresses(&self) -> std::ops::Range<usize> {
-        self.address(self.compiled.image.entry)..self.address(self.code.len())
+    pub fn instructions(&self) -> &[u8] {
+        &self.code[self.compiled.image.entry..]
     }
 
     fn address(&self, offset: usize) -> usize {

@@ -25,7 +25,7 @@ use crate::ir::{FloatMode, FloatOp, IntOp, Rounding, Table};
 use crate::jit::lir::*;
 use crate::jit::site::Site;
 use crate::jit::{Image, Target};
-use dynasmrt::DynamicLabel;
+use dynasmrt::{DynamicLabel, DynasmApi};
 use encode::{Encoder, Mem, Rm};
 
 const RAX: u8 = 0;
@@ -162,6 +162,10 @@ impl Emit for Emitter<'_> {
             Class::Vector => VECTORS + self.t1,
             Class::Mask => MASKS + SPARE_MASK,
         }
+    }
+
+    fn offset(&self) -> usize {
+        self.out.asm.offset().0
     }
 
     fn modes(&mut self) -> &mut Modes {

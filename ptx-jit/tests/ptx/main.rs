@@ -9,6 +9,8 @@ mod library;
 mod link;
 mod machine;
 mod matrix;
+#[cfg(target_arch = "aarch64")]
+mod ordering;
 mod refusals;
 mod texture;
 mod traps;
