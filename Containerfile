@@ -4,7 +4,8 @@
 ARG BASE=docker.io/library/debian:stable-slim
 FROM ${BASE}
 
-ADD softwarp-*.tar.gz /opt/
+ARG MACHINE=x86_64
+ADD softwarp-*-linux-$MACHINE.tar.gz /opt/
 # The loader's cache serves programs that clear their environment. The preload wins over libraries that one bundles.
 RUN echo /opt/softwarp/lib > /etc/ld.so.conf.d/00-softwarp.conf && ldconfig \
     && ln -s /opt/softwarp/bin/softwarp /opt/softwarp/bin/nvidia-smi /usr/local/bin/
