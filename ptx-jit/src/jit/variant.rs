@@ -14,7 +14,7 @@ pub enum Target {
 
 impl Target {
     /// The widest that this CPU has, up to AVX2 if `narrow`.
-    pub fn detect(narrow: bool) -> Option<Self> {
+    pub fn detect(#[cfg_attr(target_arch = "aarch64", expect(unused_variables))] narrow: bool) -> Option<Self> {
         #[cfg(target_arch = "x86_64")]
         {
             macro_rules! has {
