@@ -17,7 +17,7 @@ fn short(value: u64) -> Option<u32> {
     if fits(value) {
         Some((value as u32) << 10)
     } else {
-        (fits(shifted) && shifted << 12 == value).then(|| 1 << 22 | (shifted as u32) << 10)
+        (fits(shifted) && shifted << 12 == value).then_some(1 << 22 | (shifted as u32) << 10)
     }
 }
 
