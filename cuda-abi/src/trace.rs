@@ -118,8 +118,9 @@ pub fn print(symbol: &str, function: &str, arguments: &[*const ()], status: u32)
 }
 
 fn write_line(symbol: &str, arguments: &[String], result: &str) {
-    // SAFETY: `gettid` has no preconditions.
-    let line = format!("softwarp: [{}] {symbol}({}) = {result}\n", unsafe { libc::gettid() }, arguments.join(", "));
+    // SAFETY: the call has no preconditions. glibc 2.28 has no wrapper for it.
+    let thread = unsafe { libc::syscall(libc::SYS_gettid) };
+    let line = format!("softwarp: [{thread}] {symbol}({}) = {result}\n", arguments.join(", "));
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
