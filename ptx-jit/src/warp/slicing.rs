@@ -25,6 +25,8 @@ impl Lowering<'_> {
         let mut in_bits = FxHashSet::default();
         // The strongest effect among the run's sliced instructions.
         let mut sliced_effect = Effect::Pure;
+        // What they do to shared memory: all read it, or all write it.
+        let mut shared_effect = None;
         for &value in values {
             let inst = &self.function.insts[value];
             if let Op::Result(_) = inst.op {
@@ -34,13 +36,16 @@ impl Lowering<'_> {
             let is_param = inst.op.access().is_some_and(|access| access.space == Space::Param);
             let conflicts =
                 effect.min(sliced_effect) > Effect::Pure && effect.max(sliced_effect) >= Effect::Writes && !is_param;
-            if reach == Reach::Whole || reach == Reach::Once && conflicts {
+            // GPUs run converged lanes in step, and some programs pass data through shared memory on that alone.
+            let shared = inst.op.access().filter(|access| access.space == Space::Shared).map(|_| effect);
+            let exchanges = shared.zip(shared_effect).is_some_and(|(next, last)| next != last);
+            if reach == Reach::Whole || reach == Reach::Once && conflicts || exchanges {
                 self.lower_run(&std::mem::take(&mut run));
-                sliced_effect = Effect::Pure;
+                (sliced_effect, shared_effect) = (Effect::Pure, None);
             }
             match reach {
                 Reach::Whole => self.lower_whole(value, inst),
-                Reach::Sliced => sliced_effect = sliced_effect.max(effect),
+                Reach::Sliced => (sliced_effect, shared_effect) = (sliced_effect.max(effect), shared.or(shared_effect)),
                 Reach::Once if inst.ty == Type::B1 => drop(in_bits.insert(value)),
                 Reach::Once => {}
             }

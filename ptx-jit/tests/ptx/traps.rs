@@ -1,7 +1,7 @@
 //! Kinds of PTX that other implementations have got wrong. The expected values follow the ISA's definitions.
 
 use crate::machine::{HEADER, Machine, evaluate, module, run};
-use ptx_jit::{FaultKind, Module, ir::Trap};
+use ptx_jit::{Engine, FaultKind, Module, ir::Trap};
 
 fn each_lane(value: impl Fn(u32) -> u32) -> Vec<u32> {
     (0..32).map(value).collect()
@@ -235,5 +235,23 @@ fn a_product_is_fused_into_its_only_sum() {
     ] {
         let body = format!("ld.u32 %r1, [%data]; {instructions} st.u32 [%data], %r0;");
         assert_eq!(run(&body, 1, &[0x3f80_0800]), [expected.to_bits()], "{instructions}");
+    }
+}
+
+/// The ISA does not promise this, but GPUs do it. The interpreter runs each thread as far as it can.
+#[test]
+fn compiled_lanes_pass_through_shared_memory_in_step() {
+    // Enough live values that the warp is lowered in slices.
+    let powers: String = (10..50).map(|r| format!("mul.lo.u32 %r{}, %r{r}, %r10;", r + 1)).collect();
+    let cancel: String = (11..51).map(|r| format!("and.b32 %r4, %r{r}, %r3; xor.b32 %r5, %r5, %r4;")).collect();
+    let body = format!(
+        ".shared .u32 words[48]; ld.global.u32 %r10, [%mine]; ld.global.u32 %r3, [%mine+128]; mov.u32 %r1, words;
+        mad.lo.u32 %r1, %id, 4, %r1; st.shared.u32 [%r1+64], 0; bar.sync 0; {powers}
+        st.shared.u32 [%r1], %r10; ld.shared.u32 %r5, [%r1+64]; {cancel} st.global.u32 [%mine], %r5;"
+    );
+    let module = Module::new(vec![module("", &body)]).unwrap();
+    for engine in [Engine::Jit, Engine::Avx2] {
+        let found = Machine::new().run_on(engine, &module, 32, &[each_lane(|lane| lane + 1), vec![0; 32]].concat());
+        assert_eq!(found.unwrap()[..32], each_lane(|lane| if lane < 16 { lane + 17 } else { 0 }), "{engine:?}");
     }
 }
