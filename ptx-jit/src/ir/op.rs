@@ -92,8 +92,10 @@ pub enum Op {
     Collective(Collective),
     /// The lanes that run this instruction together.
     ActiveMask,
-    /// `(a)`: its value in the first of those lanes. Only the compiler's passes make it.
+    /// `(a)`: its value in the first of those lanes. Only the compiler's passes make this and the next.
     FirstActive,
+    /// Whether this is the first of those lanes.
+    IsFirstActive,
     /// `B32` operands; `Void`, with `B32` results.
     Helper(Helper),
     /// `(stack pointer, arguments...)`; `Void`, with the callee's results. The stack pointer is a `B32` local
@@ -354,7 +356,9 @@ impl Op {
     pub fn effect(self) -> Effect {
         match self {
             Self::Load(Access { order: Order::Ordered, .. }) | Self::Atomic(..) => Effect::Polls,
-            Self::Load(_) | Self::ActiveMask | Self::FirstActive | Self::GetVar(_) => Effect::Reads,
+            Self::Load(_) | Self::ActiveMask | Self::FirstActive | Self::IsFirstActive | Self::GetVar(_) => {
+                Effect::Reads
+            }
             Self::Helper(helper) => helper.effect(),
             Self::Collective(Collective::Helper(helper)) => helper.effect().max(Effect::Writes),
             Self::Store(_)

@@ -104,6 +104,7 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
             ty == Void && all(B32) && types.len() <= crate::runtime::ROWS
         }
         Op::FirstActive => is_word(ty) && types == [ty],
+        Op::IsFirstActive => is(B1, &[]),
         Op::ActiveMask => is(B32, &[]),
         Op::Call(_) => ty == Void && types.first() == Some(&B32),
     }

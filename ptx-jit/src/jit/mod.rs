@@ -15,7 +15,7 @@ use crate::ir::{self, Annotated, Cfg, Function, Inst, Table, Value};
 use crate::passes::{
     calls, combine, expand, flatten, locals, loops, reducible, rounding, simplify::simplify, ssa, tidy,
 };
-use crate::warp::{flow::Flow, regroup};
+use crate::warp::{flow::Flow, regroup, walks};
 use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, aarch64, runtime, warp, x64};
 use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
 use serde::{Deserialize, Serialize};
@@ -134,6 +134,7 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     if info.instruments.checks_bounds().is_none() {
         run_pass(f, "combining accesses", |f| combine_scattered(f, &variant));
     }
+    // Simplifying would undo this.
     run_pass(f, "regrouping lanes", |f| regroup_lanes(f, &variant));
 
     let cfg = Cfg::new(f);
@@ -201,13 +202,22 @@ fn combine_scattered(function: &mut Function, variant: &Variant) {
 }
 
 fn regroup_lanes(function: &mut Function, variant: &Variant) {
-    let cfg = Cfg::new(function);
-    if cfg.order.iter().any(|&block| cfg.is_header(block)) {
-        let regroupings = regroup::find_regroupings(&Flow::new(function, &cfg, variant, WARP_SIZE));
-        if !regroupings.is_empty() {
-            regroup::regroup(function, &regroupings);
-            loops::normalize_loops(function);
-        }
+    let mut cfg = Cfg::new(function);
+    if !cfg.order.iter().any(|&block| cfg.is_header(block)) {
+        return;
+    }
+    let mut flow = Flow::new(function, &cfg, variant, WARP_SIZE);
+    let regroupings = regroup::find_regroupings(&flow);
+    if !regroupings.is_empty() {
+        regroup::regroup(function, &regroupings);
+        loops::normalize_loops(function);
+        cfg = Cfg::new(function);
+        flow = Flow::new(function, &cfg, variant, WARP_SIZE);
+    }
+    let walks = walks::find_walks(&flow);
+    if !walks.is_empty() {
+        walks::walk_lane_by_lane(function, &walks);
+        loops::normalize_loops(function);
     }
 }
 

@@ -39,7 +39,7 @@ pub fn plan<'a>(function: &'a Function, cfg: &'a Cfg, variant: &'a Variant) -> F
 
 fn suits_a_gang(inst: &Inst) -> bool {
     match inst.op {
-        Op::ActiveMask => false,
+        Op::ActiveMask | Op::IsFirstActive => false,
         Op::Helper(helper) | Op::Collective(Collective::Helper(helper)) => {
             inst.args.len().max(helper.result_count()) <= GANG_ROWS
         }

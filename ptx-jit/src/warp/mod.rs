@@ -22,6 +22,7 @@ mod span;
 mod transfer;
 mod values;
 mod waits;
+pub mod walks;
 
 use crate::KernelInfo;
 use crate::ir::{Block, Function, Op, Table, Value};

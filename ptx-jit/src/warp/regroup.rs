@@ -87,40 +87,59 @@ fn gains(flow: &Flow, blocks: &[Block], header: Block, phis: &[(Value, Value)]) 
 pub fn regroup(function: &mut Function, regroupings: &[Regrouping]) {
     let mut replacements = Replacements::default();
     let mut differences = Vec::new();
-    // An edge that is never taken makes the main loop part of the new one. One regrouping's may lead to the next.
+    // One regrouping's exit may lead to the next.
     let closers: Vec<_> = regroupings.iter().map(|regrouping| split_edge(function, regrouping.exit)).collect();
-    for (Regrouping { join, phis, exit }, closer) in regroupings.iter().zip(closers) {
-        let [header, again, body] = [(); 3].map(|()| function.blocks.push(BlockData::default()));
-        let phi_count = function.phis(*join).len();
-        let rest = function.blocks[*join].insts.split_off(phi_count);
-        let terminator = std::mem::replace(&mut function.blocks[*join].terminator, Terminator::Jump(header));
-        terminator.successors().into_iter().for_each(|successor| rename_predecessor(function, successor, *join, body));
-        let mut builder = Builder::resume(std::mem::take(function), header);
-        let mut agrees = None;
-        for &(phi, origin) in phis {
-            let difference = builder.int(IntOp::Sub, phi, origin);
-            let first = builder.emit(Op::FirstActive, builder.ty(phi), &[difference]);
-            let is_first = builder.compare(Cond::Eq, difference, first);
-            agrees = Some(agrees.map_or(is_first, |so_far| builder.int(IntOp::And, so_far, is_first)));
-            replacements.set(phi, builder.int(IntOp::Add, origin, first));
-            differences.push((difference, phi));
-        }
-        builder.terminate(Terminator::Branch(agrees.expect("there are phis"), body, again));
-        builder.switch_to(closer);
-        let never = builder.constant(Type::B1, 0);
-        builder.terminate(Terminator::Branch(never, header, exit.1));
-        *function = builder.function;
-        function.blocks[header].predecessors = [*join, again, closer].into_iter().collect();
-        let after_header = || [header].into_iter().collect();
-        function.blocks[again] =
-            BlockData { insts: Vec::new(), terminator: Terminator::Jump(header), predecessors: after_header() };
-        function.blocks[body] = BlockData { insts: rest, terminator, predecessors: after_header() };
+    for (Regrouping { join, phis, .. }, closer) in regroupings.iter().zip(closers) {
+        run_in_groups(function, *join, &[closer], |builder| {
+            let mut agrees = None;
+            for &(phi, origin) in phis {
+                let difference = builder.int(IntOp::Sub, phi, origin);
+                let first = builder.emit(Op::FirstActive, builder.ty(phi), &[difference]);
+                let is_first = builder.compare(Cond::Eq, difference, first);
+                agrees = Some(agrees.map_or(is_first, |so_far| builder.int(IntOp::And, so_far, is_first)));
+                replacements.set(phi, builder.int(IntOp::Add, origin, first));
+                differences.push((difference, phi));
+            }
+            agrees.expect("there are phis")
+        });
     }
     replacements.apply(function);
     differences.into_iter().for_each(|(difference, phi)| function.insts[difference].args[0] = phi);
 }
 
-fn split_edge(function: &mut Function, (from, to): (Block, Block)) -> Block {
+/// Makes a loop of the code from the phis of `start` to the empty blocks `closers`. Each turn takes the lanes that
+/// `choose` picks from those that are left. Gives the block that now holds the rest of `start`.
+pub fn run_in_groups(
+    function: &mut Function,
+    start: Block,
+    closers: &[Block],
+    choose: impl FnOnce(&mut Builder) -> Value,
+) -> Block {
+    let [header, again, body] = [(); 3].map(|()| function.blocks.push(BlockData::default()));
+    let phi_count = function.phis(start).len();
+    let rest = function.blocks[start].insts.split_off(phi_count);
+    let terminator = std::mem::replace(&mut function.blocks[start].terminator, Terminator::Jump(header));
+    terminator.successors().into_iter().for_each(|successor| rename_predecessor(function, successor, start, body));
+    let mut builder = Builder::resume(std::mem::take(function), header);
+    let is_chosen = choose(&mut builder);
+    builder.terminate(Terminator::Branch(is_chosen, body, again));
+    // An edge that is never taken makes what leads to it part of the loop.
+    for &closer in closers {
+        let after = builder.function.blocks[closer].terminator.successors()[0];
+        builder.switch_to(closer);
+        let never = builder.constant(Type::B1, 0);
+        builder.terminate(Terminator::Branch(never, header, after));
+    }
+    *function = builder.function;
+    function.blocks[header].predecessors = [start, again].iter().chain(closers).copied().collect();
+    let after_header = || [header].into_iter().collect();
+    function.blocks[again] =
+        BlockData { insts: Vec::new(), terminator: Terminator::Jump(header), predecessors: after_header() };
+    function.blocks[body] = BlockData { insts: rest, terminator, predecessors: after_header() };
+    body
+}
+
+pub fn split_edge(function: &mut Function, (from, to): (Block, Block)) -> Block {
     let predecessors = [from].into_iter().collect();
     let middle = function.blocks.push(BlockData { insts: Vec::new(), terminator: Terminator::Jump(to), predecessors });
     function.blocks[from]

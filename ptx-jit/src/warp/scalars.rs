@@ -51,6 +51,11 @@ impl Lowering<'_> {
                 let lanes = self.out.here(Class::Scalar, Lop::Trunc, &[self.active]);
                 self.bind_scalar(value, lanes.into());
             }
+            Op::IsFirstActive => {
+                let negated = self.out.sets(IntOp::Sub, Operand::ZERO, self.active);
+                let lowest = self.out.sets(IntOp::And, self.active, negated);
+                self.bind(value, Rep::Bits(lowest));
+            }
             Op::Int(op) if inst.ty == Type::B1 => {
                 let (a, b) = (self.bits(inst.args[0]), self.bits(inst.args[1]));
                 let bits = self.out.sets(op, a, b);

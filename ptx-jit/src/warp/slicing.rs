@@ -63,7 +63,7 @@ impl Lowering<'_> {
                 address if address.is_uniform() || matches!(inst.op, Op::Check(_)) => Reach::Once,
                 _ => Reach::Sliced,
             },
-            Op::ActiveMask => Reach::Once,
+            Op::ActiveMask | Op::IsFirstActive => Reach::Once,
             _ if self.shapes.fixed[value].is_some() || self.range_tests[value] => Reach::Once,
             op if op.effect() != Effect::Pure || matches!(op, Op::Helper(_)) => Reach::Whole,
             op if (varies || super::scalars::is_float(op)) && !self.has_vector_form(inst) => Reach::Whole,

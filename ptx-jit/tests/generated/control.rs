@@ -137,6 +137,23 @@ impl Generator {
         Some(self.repeat(context, 4, false, [start, test, step]))
     }
 
+    /// Each thread goes along its own stretch of the input, and looks up what it finds there.
+    pub fn walking_loop(&mut self, context: &Context) -> Option<Statement> {
+        context.allows(7)?;
+        let (index, limit, walk) =
+            (format!("%c{}", context.depth), format!("%limit{}", context.depth), format!("%walk{}", context.depth));
+        let start = self.expand(&format!(
+            "and.b32 {limit}, #r, 7; and.b32 {index}, #r, 1023; add.s32 {limit}, {limit}, {index}; \
+             mad.wide.u32 {walk}, {index}, 4, %input;"
+        ));
+        let look_up = "and.b32 %t0, %t0, 4095; mad.wide.u32 %w0, %t0, 4, %input; ld.global.u32 %t0, [%w0];";
+        let step = self.expand(&format!(
+            "<|mad.wide.s32 {walk}, {index}, 4, %input; >ld.global.u32 %t0, [{walk}]; {look_up} {look_up} {look_up} \
+             mad.lo.u32 %hash, %hash, 33, %t0; add.s32 {index}, {index}, 1; add.s64 {walk}, {walk}, 4;"
+        ));
+        Some(self.repeat(context, 7, false, [start, format!("setp.lt.s32 %k1, {index}, {limit};"), step]))
+    }
+
     /// A loop as compilers unroll it: single turns for the remainder, then four at a time.
     pub fn unrolled_loop(&mut self, context: &Context) -> Option<Statement> {
         context.allows(4)?;

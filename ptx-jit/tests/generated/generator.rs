@@ -101,6 +101,7 @@ const KINDS: &[(u32, Kind)] = &[
     (5, Generator::counted_loop),
     (2, Generator::striding_loop),
     (2, Generator::unrolled_loop),
+    (3, Generator::walking_loop),
     (3, Generator::access_fields),
     (2, Generator::tangle),
     (5, Generator::escape),

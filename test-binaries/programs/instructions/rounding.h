@@ -36,7 +36,7 @@ template <class Operation> Real round_to_odd(const Modifiers &modifiers, Operati
     fesetround(FE_TONEAREST);
     // An exact zero from cancellation is negative only when rounding down.
     if (below == above || std::isnan(below)) return modifiers.down ? below : above;
-    return u64(ldexpl(fabsl(below), 63 - ilogbl(below))) & 1 ? below : above;
+    return __uint128_t(ldexpl(fabsl(below), __LDBL_MANT_DIG__ - 1 - ilogbl(below))) & 1 ? below : above;
 }
 
 inline Want any_nan(const Type &type) {
