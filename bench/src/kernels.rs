@@ -135,3 +135,20 @@ pub fn scaling(session: &mut Session) {
         table.row(name, &[one, two, ratio(one, two)]);
     }
 }
+
+pub fn checks(session: &mut Session) {
+    let program = build(session);
+    let headings = ["Kernel", "Plain (µs)", "× for memory", "× for all"];
+    let (table, mut rows) =
+        (Table::new("How many times longer a launch takes under the checker.", 24, &headings), Vec::new());
+    for name in session.selected_names(&program) {
+        let figures = ["0", "memory", "all"]
+            .map(|kinds| session.measure(on_softwarp(&program).args(["cuda", &name]).env("SOFTWARP_CHECK", kinds)));
+        for size in ["small", "large"] {
+            let [plain, memory, all] = figures.each_ref().map(|figures| figures.get(&name, size));
+            rows.push([plain, ratio(memory, plain), ratio(all, plain)]);
+            table.row(&format!("{name}, {size}"), &rows[rows.len() - 1]);
+        }
+    }
+    table.row("Geometric mean", &[0, 1, 2].map(|column| geometric_mean(rows.iter().map(|cells| cells[column]))));
+}

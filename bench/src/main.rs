@@ -43,6 +43,8 @@ enum Section {
     Scaling,
     /// A small program from start to exit, and the compile time of huge kernels
     Start,
+    /// Kernels under `--check=memory` and under all checks, beside the plain run
+    Checks,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -76,6 +78,7 @@ fn main() -> ExitCode {
             Section::Libraries => libraries::libraries(&mut session),
             Section::Calls => calls::calls(&mut session),
             Section::Scaling => kernels::scaling(&mut session),
+            Section::Checks => kernels::checks(&mut session),
             Section::Start => others::start(&mut session),
         }
     }

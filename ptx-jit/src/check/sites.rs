@@ -64,6 +64,7 @@ impl Object {
 }
 
 impl Checked {
+    #[inline]
     pub fn site(&self, site: u32) -> &Site {
         &self.sites[site as usize]
     }

@@ -77,29 +77,33 @@ pub fn shared_waits(code: &Code) -> Vec<u32> {
 fn only_waits(function: &Function, cfg: &Cfg, header: Block, polls: &FxHashSet<Value>) -> bool {
     let latches = || cfg.predecessors[header].iter().filter(|&&block| cfg.loop_holds(header, block));
     let runs_every_turn = |block: Block| latches().all(|&latch| cfg.dominates(block, latch));
-    // For each variable that the loop sets, its values; `None` for one that is set only in some turns.
-    let mut assigned = FxHashMap::<Var, Vec<Option<Value>>>::default();
+    // For each variable that the loop sets, its values, each with the block that sets it.
+    let mut assigned = FxHashMap::<Var, Vec<(Value, Block)>>::default();
     for &block in cfg.loop_blocks(header) {
         for value in &function.blocks[block].insts {
             let inst = &function.insts[*value];
             match inst.op {
-                Op::SetVar(var) => assigned.entry(var).or_default().push(runs_every_turn(block).then(|| inst.args[0])),
+                Op::SetVar(var) => assigned.entry(var).or_default().push((inst.args[0], block)),
                 Op::Helper(Helper::Clock | Helper::Sleep | Helper::Line { .. }) | Op::Fence => {}
                 op if op.effect() <= Effect::Reads || polls.contains(value) => {}
                 _ => return false,
             }
         }
     }
-    let conditions = exits(function, cfg, header)
-        .map(|(from, _)| function.blocks[from].terminator.args().first().copied().filter(|_| runs_every_turn(from)));
-    let mut work: Vec<Option<Value>> = conditions.collect();
+    let condition = |block: Block| function.blocks[block].terminator.args().iter().map(move |&value| (value, block));
+    let mut work: Vec<_> = exits(function, cfg, header).flat_map(|(from, _)| condition(from)).collect();
+    let mut follows_branches = false;
     for _ in 0..MOST_STEPS {
-        let Some(next) = work.pop() else { return true };
-        let Some((value, inst)) = next.map(|value| (value, &function.insts[value])) else { return false };
+        let Some((value, block)) = work.pop() else { return true };
+        // What happens only in some turns depends on the branches too.
+        if !runs_every_turn(block) && !std::mem::replace(&mut follows_branches, true) {
+            work.extend(cfg.loop_blocks(header).iter().copied().flat_map(condition));
+        }
+        let inst = &function.insts[value];
         match inst.op {
             Op::GetVar(var) => work.extend(assigned.get(&var).into_iter().flatten()),
             op if op.effect() == Effect::Pure || polls.contains(&value) => {
-                work.extend(inst.args.iter().copied().map(Some))
+                work.extend(inst.args.iter().map(|&arg| (arg, block)))
             }
             _ => return false,
         }

@@ -29,6 +29,7 @@ pub struct Run {
 }
 
 impl Run {
+    #[inline]
     pub fn bytes(&self) -> Range<u64> {
         self.address..self.address + self.step * (self.lanes.len() as u64 - 1) + self.size
     }
@@ -43,46 +44,40 @@ impl Run {
 struct Operands<'a> {
     access: Access,
     addresses: Operand<'a>,
+    address_rows: &'a [Lanes],
     stored: &'a [Lanes],
     shadows: &'a [Lanes],
 }
 
-/// The most bytes that one lane accesses.
-const WIDEST: usize = 32;
-
-impl Operands<'_> {
-    #[inline(always)]
-    fn stored_bytes<'a>(&'a self, lanes: Range<usize>, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-        if let ([words], 4) = (self.stored, self.access.size) {
-            return bytemuck::cast_slice(&words[lanes]);
+/// For each lane, whether the next one's address is its own plus `step`.
+#[inline(always)]
+fn continued(addresses: &[Lanes], step: u64) -> u32 {
+    let mut lanes = u32::MAX >> 1;
+    for (row, step) in addresses.iter().zip([step as u32, 0]) {
+        let (mut next, mut holds) = ([0; WARP_SIZE], 0);
+        next[..WARP_SIZE - 1].copy_from_slice(&row[1..]);
+        for lane in 0..WARP_SIZE {
+            holds |= u32::from(row[lane].wrapping_add(step) == next[lane]) << lane;
         }
-        buffer.clear();
-        buffer.reserve(WIDEST * WARP_SIZE);
-        for lane in lanes {
-            for row in self.stored {
-                match self.access.size {
-                    1 => buffer.push(row[lane] as u8),
-                    2 => buffer.extend_from_slice(&(row[lane] as u16).to_le_bytes()),
-                    _ => buffer.extend_from_slice(&row[lane].to_le_bytes()),
-                }
-            }
-        }
-        buffer
+        lanes &= holds;
     }
+    lanes
 }
 
-struct PlainAccess<'a, 'b, 'c> {
-    watcher: &'a mut Watcher<'b, 'c>,
-    site: u32,
-    mask: u32,
-    operands: &'a Operands<'a>,
-    marks: &'a mut [Lanes],
+/// A probe's work, compiled for the CPU's widest vectors.
+pub struct AccessTask<'a, 'b, 'c> {
+    pub watcher: &'a mut Watcher<'b, 'c>,
+    pub site: u32,
+    pub mask: u32,
+    pub args: &'a [Lanes],
+    pub results: &'a mut [Lanes],
+    pub fault: &'a mut Option<LaneFault>,
 }
 
-impl simd::Task for PlainAccess<'_, '_, '_> {
+impl simd::Task for AccessTask<'_, '_, '_> {
     #[inline(always)]
     fn run(self, _: impl simd::Simd) {
-        self.watcher.plain_access(self.site, self.mask, self.operands, self.marks);
+        *self.fault = self.watcher.access(self.site, self.mask, self.args, self.results).err();
     }
 }
 
@@ -103,14 +98,9 @@ impl Watcher<'_, '_> {
         (fits && address & (size - 1) == 0).then_some(Run { area, address, lanes: lane..lane + 1, size, step: size })
     }
 
-    pub(super) fn access(
-        &mut self,
-        site: u32,
-        mask: u32,
-        args: &[Lanes],
-        results: &mut [Lanes],
-    ) -> Result<(), LaneFault> {
-        let (about, tools, warp) = (*self.checked.site(site), self.checked.tools, self.memory.warp);
+    #[inline(always)]
+    fn access(&mut self, site: u32, mask: u32, args: &[Lanes], results: &mut [Lanes]) -> Result<(), LaneFault> {
+        let (about, tools, warp) = (self.checked.site(site), self.checked.tools, self.memory.warp);
         let Some(access) = about.op.access() else { unreachable!("the probe is for an access") };
         let stored = if let Op::Store(_) = about.op { usize::from(access.count) } else { 0 };
         let mut rest = args;
@@ -120,7 +110,13 @@ impl Watcher<'_, '_> {
             rows => rest.split_at(rows),
         };
         self.report_uses(mask, &shadows[0]);
-        let operands = Operands { access, addresses, stored: stored_rows, shadows: &shadows[1..] };
+        let operands = Operands {
+            access,
+            addresses,
+            address_rows: &args[..args.len() - rest.len()],
+            stored: stored_rows,
+            shadows: &shadows[1..],
+        };
         let words = if access.order == Order::Ordered && stored == 0 { value_rows(access) } else { 0 };
         let (values, marks) = results.split_at_mut(words);
         marks.fill([0; WARP_SIZE]);
@@ -132,14 +128,14 @@ impl Watcher<'_, '_> {
         };
         if access.order != Order::Ordered {
             join_warp(self);
-            simd::dispatch(PlainAccess { watcher: self, site, mask: mask & about.lanes, operands: &operands, marks });
+            self.plain_access(site, mask & about.lanes, &operands, marks);
             join_warp(self);
             return Ok(());
         }
         if tools.race && about.traits.releases && !matches!(about.op, Op::Load(_)) {
             self.block.order.fence(warp, mask, about.traits.is_block_scoped);
         }
-        lanes_of(mask).try_for_each(|lane| {
+        for lane in lanes_of(mask) {
             let run = self.place(lane, access.space, addresses.get(lane), access.bytes().into());
             let perform = |watcher: &mut Self| {
                 run.iter().for_each(|run| watcher.follow_values(site, run, operands.shadows, marks));
@@ -149,49 +145,44 @@ impl Watcher<'_, '_> {
                     _ => access::store(watcher.memory, access, 1 << lane, args),
                 }
             };
-            self.strong_access(site, run.as_ref(), perform)
-        })
+            self.strong_access(site, run.as_ref(), perform)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
     fn plain_access(&mut self, site: u32, mut mask: u32, operands: &Operands, marks: &mut [Lanes]) {
-        let (Operands { access, addresses, .. }, mut buffer) = (*operands, Vec::new());
+        let Operands { access, addresses, address_rows, .. } = *operands;
         let (size, writes) = (u64::from(access.bytes()), !operands.stored.is_empty());
         let races = self.checked.tools.race && !self.checked.site(site).traits.is_constant;
         if access.space == Space::Local && self.block.values.locals_stay_sound(mask, operands.shadows) {
             return;
         }
+        let mut values = [0u32; WARP_SIZE];
+        for row in operands.stored {
+            (0..WARP_SIZE)
+                .for_each(|lane| values[lane] = values[lane].wrapping_mul(0x9e37_79b1).rotate_left(13) ^ row[lane]);
+        }
+        let ascends = continued(address_rows, size) & mask >> 1;
+        let repeats = if writes || ascends == mask >> 1 { 0 } else { continued(address_rows, 0) & mask >> 1 };
         while let Some(first) = lanes_of(mask).next() {
             let start = addresses.get(first);
             let Some(mut run) = self.place(first, access.space, start, size) else {
                 mask &= mask - 1;
                 continue;
             };
-            let mut most = if run.area == Area::Local { 1 } else { (mask >> first).trailing_ones() as usize };
-            if most > 1 && !writes && addresses.get(first + 1) == start {
-                run.step = 0;
-            } else {
+            if repeats >> first & 1 == 1 && run.area != Area::Local {
+                (run.step, run.lanes.end) = (0, run.lanes.end + (repeats >> first).trailing_ones() as usize);
+            } else if ascends >> first & 1 == 1 && run.area != Area::Local {
                 let end = if run.area == Area::Shared { self.memory.shared().len() as u64 } else { u64::MAX };
                 let room = (PAGE_BYTES as u64 - run.address % PAGE_BYTES as u64).min(end - run.address);
-                most = most.min((room >> size.ilog2()) as usize);
+                run.lanes.end += ((ascends >> first).trailing_ones() as usize).min((room >> size.ilog2()) as usize - 1);
             }
-            let continues = |&count: &usize| addresses.get(first + count) == start + count as u64 * run.step;
-            run.lanes.end += (1..most).take_while(continues).count();
             mask &= u32::MAX.unbounded_shl(run.lanes.end as u32);
 
             self.follow_values(site, &run, operands.shadows, marks);
-            if !races || run.area == Area::Local {
-                continue;
-            }
-            let (class, data) = if writes {
-                (Class::Write, operands.stored_bytes(run.lanes.clone(), &mut buffer))
-            } else {
-                (Class::Read, &[][..])
-            };
-            // Of lanes that read the same, the outermost stand for all.
-            let ends = [run.only(run.lanes.start), run.only(run.lanes.end - 1)];
-            for part in if run.step == 0 { &ends[..] } else { std::slice::from_ref(&run) } {
-                self.visit(site, class, part, data);
+            if races && run.area != Area::Local {
+                self.visit(site, if writes { Class::Write } else { Class::Read }, &run, &values);
             }
         }
     }
@@ -210,7 +201,7 @@ impl Watcher<'_, '_> {
                     self.mark_written(&run);
                 }
                 if self.checked.tools.race && run.area != Area::Local {
-                    self.visit(site, class, &run, &u128::from(source).to_le_bytes()[..size]);
+                    self.visit(site, class, &run, &[source as u32; _]);
                 }
             }
         }

@@ -7,13 +7,15 @@
 
 use super::clock::Clock;
 use super::order::Now;
+use crate::{Lanes, WARP_SIZE};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub const PAGE_BYTES: usize = 4096;
 const WIDEST_CELL_BITS: u32 = 4;
-const MOST_SPARE_WORDS: usize = 128 << 20;
+const MOST_SPARE_BYTES: usize = 1 << 30;
 
 /// Strong accesses are atomic or volatile.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,18 @@ pub enum Class {
 }
 
 impl Class {
+    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::StrongRead, Self::StrongWrite];
+
+    #[inline(always)]
+    fn conflicts(self, minds_scopes: bool) -> &'static [Self] {
+        match (self, minds_scopes) {
+            (Self::Write, _) | (Self::StrongWrite, true) => &Self::ALL,
+            (Self::Read, _) | (Self::StrongRead, true) => &[Self::Write, Self::StrongWrite],
+            (Self::StrongWrite, false) => &[Self::Read, Self::Write],
+            (Self::StrongRead, false) => &[Self::Write],
+        }
+    }
+
     pub fn writes(self) -> bool {
         matches!(self, Self::Write | Self::StrongWrite)
     }
@@ -47,43 +61,157 @@ pub struct Visit<'a> {
     pub site: u32,
     pub now: Now,
     pub first_thread: u32,
+    /// If there is one place, the last of the threads that all access it. The two stand for those between.
+    pub last_thread: u32,
     pub bytes: Range<usize>,
     /// Each thread takes 2 to this power of bytes.
     pub size_bits: u32,
-    /// What a plain write writes.
-    pub data: &'a [u8],
+    /// For plain writes, a hash of what each lane of the warp writes.
+    pub values: &'a Lanes,
     /// Whether two strong accesses can conflict, for their scopes.
     pub minds_scopes: bool,
 }
 
-/// A record for each cell: all times, then all threads, then all sites.
-struct Plane(Vec<u32>);
+/// Cells are worked on in groups, by loops of a fixed length and without branches, which become vector code.
+const GROUP: usize = 16;
 
-/// Fresh pages from the system cost far more than clearing old ones. By the width of a cell.
-static SPARE_PLANES: [Mutex<Vec<Vec<u32>>>; WIDEST_CELL_BITS as usize + 1] = [const { Mutex::new(Vec::new()) }; _];
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Words([u32; GROUP]);
 
-impl Plane {
-    fn new(cell_bits: u32) -> Self {
-        let (cells, spare) = (PAGE_BYTES >> cell_bits, SPARE_PLANES[cell_bits as usize].lock().pop());
-        let mut words = spare.unwrap_or_else(|| vec![0; 3 * cells]);
-        words[..cells].fill(0);
-        Self(words)
+impl Words {
+    #[inline(always)]
+    fn new(word: impl Fn(usize) -> u32) -> Self {
+        let mut words = Self::default();
+        for index in 0..GROUP {
+            words.0[index] = word(index);
+        }
+        words
     }
 
     #[inline(always)]
-    fn columns(&mut self, cells: &Range<usize>) -> [&mut [u32]; 3] {
-        let length = self.0.len() / 3;
-        let (times, rest) = self.0.split_at_mut(length);
-        let (threads, sites) = rest.split_at_mut(length);
-        [&mut times[cells.clone()], &mut threads[cells.clone()], &mut sites[cells.clone()]]
+    fn mask(holds: impl Fn(usize) -> bool) -> Self {
+        Self::new(|index| u32::from(holds(index)).wrapping_neg())
+    }
+
+    #[inline(always)]
+    fn any(&self) -> bool {
+        self.0.iter().fold(0, |all, word| all | word) != 0
+    }
+}
+
+// The columns of a record. Only plain writes have the last.
+const TIME: usize = 0;
+const THREAD: usize = 1;
+const SITE: usize = 2;
+const VALUE: usize = 3;
+
+/// A record for each cell: group after group, and within a group column after column.
+struct Plane {
+    words: Vec<Words>,
+    columns: usize,
+}
+
+/// Fresh pages from the system cost far more than clearing old ones. By length, and with their total length.
+static SPARE_PLANES: Mutex<(BTreeMap<usize, Vec<Vec<Words>>>, usize)> = Mutex::new((BTreeMap::new(), 0));
+
+impl Plane {
+    #[inline(never)]
+    fn new(class: Class, cell_bits: u32) -> Self {
+        let columns = VALUE + usize::from(class == Class::Write);
+        let length = (PAGE_BYTES >> cell_bits) / GROUP * columns;
+        let spare = {
+            let (spares, total) = &mut *SPARE_PLANES.lock();
+            spares.get_mut(&length).and_then(Vec::pop).inspect(|_| *total -= length)
+        };
+        let mut words = spare.unwrap_or_else(|| vec![Words::default(); length]);
+        words.chunks_exact_mut(columns).for_each(|group| group[TIME] = Words::default());
+        Self { words, columns }
+    }
+
+    #[inline(always)]
+    fn group(&mut self, group: usize) -> &mut [Words] {
+        &mut self.words[group * self.columns..][..self.columns]
+    }
+
+    fn word(&mut self, cell: usize, column: usize) -> &mut u32 {
+        &mut self.group(cell / GROUP)[column].0[cell % GROUP]
     }
 }
 
 impl Drop for Plane {
     fn drop(&mut self) {
-        let mut spare = SPARE_PLANES[(3 * PAGE_BYTES / self.0.len()).ilog2() as usize].lock();
-        if spare.len() * self.0.len() < MOST_SPARE_WORDS {
-            spare.push(std::mem::take(&mut self.0));
+        let (spares, total) = &mut *SPARE_PLANES.lock();
+        if *total * size_of::<Words>() < MOST_SPARE_BYTES {
+            *total += self.words.len();
+            spares.entry(self.words.len()).or_default().push(std::mem::take(&mut self.words));
+        }
+    }
+}
+
+/// A visit's share of one group.
+struct Part<'a> {
+    visit: &'a Visit<'a>,
+    group: usize,
+    /// A mask of the cells that it touches, and their threads.
+    inside: Words,
+    threads: Words,
+}
+
+impl Part<'_> {
+    /// A mask of the cells whose records are not plainly ordered before it.
+    #[inline(always)]
+    fn open(&self, records: &[Words]) -> Words {
+        let (times, threads) = (&records[TIME].0, &records[THREAD].0);
+        Words::new(|at| self.inside.0[at] & !self.visit.now.follows(self.threads.0[at], threads[at], times[at]))
+    }
+
+    #[inline(always)]
+    fn store(&self, records: &mut [Words], mask: Words) {
+        let blend = |old: Words, new: Words| Words::new(|at| new.0[at] & mask.0[at] | old.0[at] & !mask.0[at]);
+        records[TIME] = blend(records[TIME], Words([self.visit.now.time; _]));
+        records[THREAD] = blend(records[THREAD], self.threads);
+        records[SITE] = blend(records[SITE], Words([self.visit.site; _]));
+        if let Some(values) = records.get_mut(VALUE) {
+            *values = blend(*values, Words::new(|at| self.visit.values[self.threads.0[at] as usize % WARP_SIZE]));
+        }
+    }
+
+    #[inline(always)]
+    fn record(&self, [first, second]: &mut [Option<Plane>; 2], cell_bits: u32) {
+        let new = || Plane::new(self.visit.class, cell_bits);
+        let records = first.get_or_insert_with(new).group(self.group);
+        let open = self.open(records);
+        if open.any() {
+            let later = second.get_or_insert_with(new).group(self.group);
+            let (threads, is_open) = (records[THREAD].0, self.open(later));
+            let is_nearer = Words::mask(|at| {
+                let (own, kept) = (threads[at] ^ self.threads.0[at], threads[at] ^ later[THREAD].0[at]);
+                (own < kept) & (own < own ^ kept)
+            });
+            self.store(later, Words::new(|at| open.0[at] & !(is_nearer.0[at] & is_open.0[at])));
+        }
+        self.store(records, Words::new(|at| self.inside.0[at] & !open.0[at]));
+    }
+
+    #[inline(never)]
+    fn suspect_each(
+        &self,
+        class: Class,
+        records: &[Words],
+        cell_bits: u32,
+        suspect: &mut dyn FnMut(u32, usize, Class, Record),
+    ) {
+        let open = self.open(records);
+        for at in (0..GROUP).filter(|&at| open.0[at] != 0) {
+            let (thread, word) = (self.threads.0[at], |column: usize| records[column].0[at]);
+            // Plain writes of the same value may come in any order.
+            if [self.visit.class, class] != [Class::Write; 2]
+                || word(VALUE) != self.visit.values[thread as usize % WARP_SIZE]
+            {
+                let record = Record { time: word(TIME), thread: word(THREAD), site: word(SITE) };
+                suspect(thread, (self.group * GROUP + at) << cell_bits, class, record);
+            }
         }
     }
 }
@@ -92,29 +220,27 @@ pub struct Page {
     cell_bits: u32,
     /// By class.
     planes: [[Option<Plane>; 2]; 4],
-    /// What the latest plain writes wrote.
-    data: Vec<u8>,
     /// What atomic writes to each address have passed on to the whole device.
     pub signals: FxHashMap<u64, Clock>,
 }
 
 impl Default for Page {
     fn default() -> Self {
-        Self {
-            cell_bits: WIDEST_CELL_BITS,
-            planes: Default::default(),
-            data: Vec::new(),
-            signals: FxHashMap::default(),
-        }
+        Self { cell_bits: WIDEST_CELL_BITS, planes: Default::default(), signals: FxHashMap::default() }
     }
 }
 
 impl Page {
     #[cold]
     fn narrow_cells(&mut self, cell_bits: u32) {
-        for plane in self.planes.iter_mut().flatten().flatten() {
-            let old = std::mem::replace(plane, Plane::new(cell_bits));
-            plane.0.chunks_mut(1 << (self.cell_bits - cell_bits)).zip(&old.0).for_each(|(cells, &old)| cells.fill(old));
+        for (class, planes) in Class::ALL.into_iter().zip(&mut self.planes) {
+            for plane in planes.iter_mut().flatten() {
+                let mut old = std::mem::replace(plane, Plane::new(class, cell_bits));
+                for cell in 0..PAGE_BYTES >> cell_bits {
+                    let wide = cell >> (self.cell_bits - cell_bits);
+                    (0..old.columns).for_each(|column| *plane.word(cell, column) = *old.word(wide, column));
+                }
+            }
         }
         self.cell_bits = cell_bits;
     }
@@ -122,74 +248,46 @@ impl Page {
     pub fn forget(&mut self, classes: &[Class], bytes: Range<usize>) {
         let cells = bytes.start >> self.cell_bits..bytes.end.div_ceil(1 << self.cell_bits);
         for &class in classes {
-            self.planes[class as usize].iter_mut().flatten().for_each(|plane| plane.columns(&cells)[0].fill(0));
+            for plane in self.planes[class as usize].iter_mut().flatten() {
+                cells.clone().for_each(|cell| *plane.word(cell, TIME) = 0);
+            }
         }
     }
 
     /// Records the accesses. Before that, `suspect` gets each earlier one that conflicts with one of them and is not
     /// plainly ordered, with the thread and the byte in question.
     #[inline(always)]
-    pub fn visit(&mut self, visit: &Visit, mut suspect: impl FnMut(u32, usize, Class, Record)) {
+    pub fn visit(&mut self, visit: &Visit, suspect: &mut dyn FnMut(u32, usize, Class, Record)) {
         if visit.size_bits < self.cell_bits {
             self.narrow_cells(visit.size_bits);
         }
-        let (&Visit { class, now, first_thread, .. }, cell_bits) = (visit, self.cell_bits);
-        let (cells, ratio) =
-            (visit.bytes.start >> cell_bits..visit.bytes.end >> cell_bits, visit.size_bits - cell_bits);
-        let thread = |index: usize| first_thread + (index as u32 >> ratio);
-        let is_open =
-            |index: usize, threads: &[u32], times: &[u32]| !now.follows(thread(index), threads[index], times[index]);
-        let any_open = |threads: &[u32], times: &[u32]| {
-            let pairs = (0..).zip(threads.iter().zip(times));
-            pairs.fold(false, |any, (index, (&other, &time))| {
-                any | !now.follows(first_thread + (index >> ratio), other, time)
-            })
-        };
-        for other in [Class::Read, Class::Write, Class::StrongRead, Class::StrongWrite] {
-            if !(class.writes() || other.writes()) || class.is_strong() && other.is_strong() && !visit.minds_scopes {
-                continue;
-            }
-            for plane in self.planes[other as usize].iter_mut().flatten() {
-                let [times, threads, sites] = plane.columns(&cells);
-                if !any_open(threads, times) {
-                    continue;
-                }
-                for index in (0..cells.len()).filter(|&index| is_open(index, threads, times)) {
-                    let (own, byte) =
-                        (index << cell_bits..(index + 1) << cell_bits, (cells.start + index) << cell_bits);
-                    // Plain writes of the same value may come in any order.
-                    if [class, other] != [Class::Write; 2] || !self.data[byte..].starts_with(&visit.data[own]) {
-                        let record = Record { time: times[index], thread: threads[index], site: sites[index] };
-                        suspect(thread(index), byte, other, record);
+        let (class, cell_bits, ratio) = (visit.class, self.cell_bits, visit.size_bits - self.cell_bits);
+        let (start, end) = (visit.bytes.start >> cell_bits, visit.bytes.end >> cell_bits);
+        let mut first_thread = visit.first_thread;
+        loop {
+            for group in start / GROUP..end.div_ceil(GROUP) {
+                let indices =
+                    Words::new(|at| ((group * GROUP) as u32).wrapping_sub(start as u32).wrapping_add(at as u32));
+                let inside = Words::mask(|at| indices.0[at] < (end - start) as u32);
+                let part = Part {
+                    visit,
+                    group,
+                    inside,
+                    threads: Words::new(|at| first_thread.wrapping_add(indices.0[at] >> ratio)),
+                };
+                for &other in class.conflicts(visit.minds_scopes) {
+                    for plane in &mut self.planes[other as usize] {
+                        let Some(records) = plane.as_mut().map(|plane| plane.group(group)) else { break };
+                        if part.open(records).any() {
+                            part.suspect_each(other, records, cell_bits, suspect);
+                        }
                     }
                 }
+                part.record(&mut self.planes[class as usize], cell_bits);
             }
-        }
-        if class == Class::Write {
-            self.data.resize(PAGE_BYTES, 0);
-            self.data[visit.bytes.clone()].copy_from_slice(visit.data);
-        }
-
-        let [first, second] = &mut self.planes[class as usize];
-        let [times, threads, sites] = first.get_or_insert_with(|| Plane::new(cell_bits)).columns(&cells);
-        let keep_if = |holds: bool, word: &mut u32, new: u32| *word = if holds { new } else { *word };
-        if any_open(threads, times) {
-            let [later_times, later_threads, later_sites] =
-                second.get_or_insert_with(|| Plane::new(cell_bits)).columns(&cells);
-            for index in 0..cells.len() {
-                let (own, kept) = (threads[index] ^ thread(index), threads[index] ^ later_threads[index]);
-                let is_nearer = (own < kept) & (own < own ^ kept);
-                let takes = is_open(index, threads, times) & !(is_nearer & is_open(index, later_threads, later_times));
-                keep_if(takes, &mut later_times[index], now.time);
-                keep_if(takes, &mut later_threads[index], thread(index));
-                keep_if(takes, &mut later_sites[index], visit.site);
+            if std::mem::replace(&mut first_thread, visit.last_thread) == visit.last_thread {
+                return;
             }
-        }
-        for index in 0..cells.len() {
-            let takes = !is_open(index, threads, times);
-            keep_if(takes, &mut times[index], now.time);
-            keep_if(takes, &mut threads[index], thread(index));
-            keep_if(takes, &mut sites[index], visit.site);
         }
     }
 }

@@ -9,7 +9,7 @@ mod races;
 mod values;
 
 use super::{Checked, Inspector};
-use crate::helper::HelperCall;
+use crate::helper::{HelperCall, simd};
 use crate::ir::Effect;
 use crate::runtime::{BlockMemory, LaneFault, MAX_WARPS};
 use crate::{Launch, lanes_of};
@@ -119,6 +119,7 @@ struct Watcher<'a, 'b> {
     memory: &'a mut BlockMemory<'b>,
 }
 
+#[inline]
 fn watching<T: Default>(memory: &mut BlockMemory, work: impl FnOnce(&mut Watcher) -> T) -> T {
     let Some(checked) = memory.launch.program.info().instruments.checked.as_deref() else { return T::default() };
     RUNNING.with_borrow_mut(|block| {
@@ -150,7 +151,11 @@ impl Probe {
             watcher.notice_departures(mask);
             let warp = watcher.memory.warp;
             match self {
-                Self::Access { site, .. } => return watcher.access(site, mask, args, results).err(),
+                Self::Access { site, .. } => {
+                    let mut fault = None;
+                    simd::dispatch(access::AccessTask { watcher, site, mask, args, results, fault: &mut fault });
+                    return fault;
+                }
                 Self::Copy(site) => lanes_of(mask).for_each(|lane| {
                     watcher.copy(site, lane, [wide(0, lane), wide(2, lane)], args[4][lane]..args[5][lane]);
                 }),

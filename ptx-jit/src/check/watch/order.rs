@@ -42,12 +42,13 @@ pub struct Now {
 }
 
 impl Now {
-    /// Whether what `other` did at `time` is plainly ordered before what `thread` does now. Time 0 is no access.
+    /// All ones if what `other` did at `time` is plainly ordered before what `thread` does now. Time 0 is no access.
     #[inline(always)]
-    pub fn follows(self, thread: u32, other: u32, time: u32) -> bool {
-        let distance = thread ^ other;
-        let in_block = (distance >> self.block_bits == 0) & (time < self.block_floor);
-        (time == 0) | (distance == 0) | in_block | (distance >> LANE_BITS == 0) & (time < self.warp_floor)
+    pub fn follows(self, thread: u32, other: u32, time: u32) -> u32 {
+        let (distance, if_so) = (thread ^ other, |holds: bool| u32::from(holds).wrapping_neg());
+        let in_block = if_so(distance >> self.block_bits == 0) & self.block_floor;
+        let in_warp = if_so(distance >> LANE_BITS == 0) & self.warp_floor;
+        if_so(time < (in_block.max(in_warp).max(1) | if_so(distance == 0)))
     }
 }
 
@@ -85,13 +86,14 @@ impl Order {
         }
     }
 
+    #[inline]
     pub fn now(&self, warp: usize) -> Now {
         let Self { time, block_bits, block_floor, .. } = *self;
         Now { time, block_bits, block_floor, warp_floor: self.warp_floors[warp] }
     }
 
     fn tick(&mut self) -> u32 {
-        self.time = self.time.saturating_add(1);
+        self.time = self.time.min(u32::MAX - 2) + 1;
         self.time
     }
 

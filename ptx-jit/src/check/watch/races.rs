@@ -59,20 +59,22 @@ struct Judge<'a, 'b> {
 
 impl Judge<'_, '_> {
     #[inline(always)]
-    fn visit(&self, page: &mut Page, site: u32, class: Class, run: &Run, data: &[u8]) {
+    fn visit(&self, page: &mut Page, site: u32, class: Class, run: &Run, values: &Lanes) {
         let (start, warp) = (run.address as usize % PAGE_BYTES, self.memory.warp);
+        let first_thread = self.order.first_thread + (warp * WARP_SIZE + run.lanes.start) as u32;
         let visit = Visit {
             class,
             site,
             now: self.order.now(warp),
-            first_thread: self.order.first_thread + (warp * WARP_SIZE + run.lanes.start) as u32,
-            bytes: start..start + run.lanes.len() * run.size as usize,
+            first_thread,
+            last_thread: first_thread + if run.step == 0 { run.lanes.len() as u32 - 1 } else { 0 },
+            bytes: start..start + (run.bytes().end - run.address) as usize,
             size_bits: run.size.ilog2(),
-            data,
+            values,
             minds_scopes: self.checked.has_block_scope && run.area == Area::Global,
         };
         let mut last_reported = None;
-        page.visit(&visit, |thread, byte, other_class, other| {
+        page.visit(&visit, &mut |thread, byte, other_class, other| {
             let address = run.address + (byte - start) as u64;
             if last_reported != Some(thread) && self.judge(&visit, thread, (run.area, address), other_class, other) {
                 last_reported = Some(thread);
@@ -127,7 +129,7 @@ impl Judge<'_, '_> {
 impl Watcher<'_, '_> {
     /// Checks and records plain accesses.
     #[inline(always)]
-    pub(super) fn visit(&mut self, site: u32, class: Class, run: &Run, data: &[u8]) {
+    pub(super) fn visit(&mut self, site: u32, class: Class, run: &Run, values: &Lanes) {
         let mut guard;
         let page = if run.area == Area::Shared {
             self.block.histories.shared_page(run.address)
@@ -136,18 +138,20 @@ impl Watcher<'_, '_> {
             &mut *guard
         };
         Judge { checked: self.checked, memory: self.memory, order: &self.block.order }
-            .visit(page, site, class, run, data);
+            .visit(page, site, class, run, values);
     }
 
     /// Runs `work` with no other block between it and the page's history.
+    #[inline(always)]
     fn with_page<T>(&mut self, run: &Run, work: impl FnOnce(&mut Self, &mut Page) -> T) -> T {
         if run.area == Area::Global {
             let page = self.block.histories.global_page(run.address).clone();
             return work(self, &mut page.lock());
         }
-        let mut page = std::mem::take(self.block.histories.shared_page(run.address));
-        let result = work(self, &mut page);
-        *self.block.histories.shared_page(run.address) = page;
+        self.block.histories.shared_page(run.address);
+        let mut pages = std::mem::take(&mut self.block.histories.shared);
+        let result = work(self, &mut pages[run.address as usize / PAGE_BYTES]);
+        self.block.histories.shared = pages;
         result
     }
 
@@ -171,6 +175,7 @@ impl Watcher<'_, '_> {
     }
 
     /// One lane's atomic or volatile access, which `perform` makes.
+    #[inline(always)]
     pub(super) fn strong_access<T>(&mut self, site: u32, run: Option<&Run>, perform: impl FnOnce(&mut Self) -> T) -> T {
         let Some(run) = run.filter(|run| self.checked.tools.race && run.area != Area::Local) else {
             return perform(self);
@@ -188,7 +193,7 @@ impl Watcher<'_, '_> {
                 }
             }
             let Self { checked, memory, block } = watcher;
-            Judge { checked, memory, order: &block.order }.visit(page, site, class, run, &[]);
+            Judge { checked, memory, order: &block.order }.visit(page, site, class, run, &[0; _]);
             if class == Class::StrongWrite {
                 watcher.release(page, run, about.traits.is_block_scoped);
             }
@@ -229,8 +234,7 @@ impl Watcher<'_, '_> {
         while address < end {
             let start = address as usize % PAGE_BYTES;
             let length = (PAGE_BYTES - start).min((end - address) as usize);
-            let all = [Class::Read, Class::Write, Class::StrongRead, Class::StrongWrite];
-            self.block.histories.global_page(address).lock().forget(&all, start..start + length);
+            self.block.histories.global_page(address).lock().forget(&Class::ALL, start..start + length);
             address += length as u64;
         }
     }

@@ -64,13 +64,14 @@ impl Watcher<'_, '_> {
         2 * number
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn report_uses(&mut self, mask: u32, marks: &Lanes) {
         if any_marked(marks) {
             lanes_of(mask).for_each(|lane| self.report_use(lane, marks[lane]));
         }
     }
 
+    #[inline(never)]
     pub(super) fn report_use(&self, lane: usize, mark: u32) {
         let Some(&(site, thread, cause)) = self.block.values.suspects.get((mark as usize / 2).wrapping_sub(1)) else {
             return;
