@@ -237,8 +237,11 @@ impl Prober<'_> {
             own if own == space => address,
             _ => return,
         };
+        // Scattered addresses are quick to check only from a base that lies in their region.
+        let start = object.map_or(0, |object| self.checked.objects[object as usize].start.into());
+        let offset = self.out.int_imm(IntOp::Sub, offset, start);
         let offset = self.out.emit(Op::Zext, Type::B64, &[offset]);
-        let address = self.out.int_imm(IntOp::Add, offset, bounds::stretch(object));
+        let address = self.out.int_imm(IntOp::Add, offset, bounds::stretch(object) + start);
         let size = access.bytes().min(8) as u8;
         let whole = Access { space: Space::Generic, size, count: access.bytes() as u8 / size, ..access };
         self.out.emit(Op::Check(Access { order: Order::Weak, ..whole }), Type::Void, &[address]);
