@@ -112,8 +112,11 @@ struct Plane {
     columns: usize,
 }
 
-/// Fresh pages from the system cost far more than clearing old ones. By length, and with their total length.
-static SPARE_PLANES: Mutex<(BTreeMap<usize, Vec<Vec<Words>>>, usize)> = Mutex::new((BTreeMap::new(), 0));
+/// By length.
+type Spares = BTreeMap<usize, Vec<Vec<Words>>>;
+
+/// With their total length. Fresh pages from the system cost far more than clearing old ones.
+static SPARE_PLANES: Mutex<(Spares, usize)> = Mutex::new((BTreeMap::new(), 0));
 
 impl Plane {
     #[inline(never)]
