@@ -1,13 +1,13 @@
 //! Kernels, which compile on first use, and functions, which are kernels in one context.
 
 use crate::profile::record_compile;
-use crate::{Error, Failure, Id, Library, Machine, Module, Result, limits, new_id};
+use crate::{Context, Error, Failure, Id, Library, Machine, Module, Result, limits, new_id};
 use parking_lot::Mutex;
 use ptx_jit::{KernelInfo, Options, Program};
 use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 const COMPILER_STACK_BYTES: usize = 256 << 20;
 const REMEMBERED_PROGRAMS: usize = 16;
@@ -42,15 +42,29 @@ pub struct Kernel {
     pub name: CString,
     lowered: OnceLock<Result<Arc<ptx_jit::Kernel>>>,
     cache: Mutex<Cache>,
+    /// Its function in the context of the last launch, with that context's life.
+    latest: Mutex<(Id, Weak<Function>)>,
     /// How long a block took at the last launch, plus 1; or 0 before the first.
     pub(crate) block_nanoseconds: AtomicU64,
 }
 
 impl Kernel {
     pub(crate) fn new(library: Arc<Library>, name: &str) -> Arc<Self> {
-        let (lowered, cache, block_nanoseconds) = Default::default();
+        let (lowered, cache, latest, block_nanoseconds) = Default::default();
         let name = CString::new(name).unwrap_or_default();
-        Arc::new(Self { id: new_id(), library, name, lowered, cache, block_nanoseconds })
+        Arc::new(Self { id: new_id(), library, name, lowered, cache, latest, block_nanoseconds })
+    }
+
+    /// A quick way to what [`Self::function`] last gave.
+    pub fn latest_function(&self, context: &Context) -> Option<Arc<Function>> {
+        let latest = self.latest.lock();
+        (latest.0 == context.life()).then(|| latest.1.upgrade())?
+    }
+
+    pub fn function(self: &Arc<Self>, context: &Arc<Context>) -> Result<Arc<Function>> {
+        let (life, function) = (context.life(), self.library.module(context)?.function(self));
+        *self.latest.lock() = (life, Arc::downgrade(&function));
+        Ok(function)
     }
 
     fn lowered(&self) -> Result<&ptx_jit::Kernel> {
@@ -91,7 +105,9 @@ impl Kernel {
 
     /// How many such blocks one multiprocessor holds: 0 if they cannot be launched.
     pub fn occupancy(&self, machine: &Machine, device: usize, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
-        if threads > self.max_threads()? || dynamic_shared_bytes > self.max_dynamic_shared_bytes(device)?.into() {
+        if threads > self.max_threads()?
+            || dynamic_shared_bytes > 0 && dynamic_shared_bytes > self.max_dynamic_shared_bytes(device)?.into()
+        {
             return Ok(0);
         }
         Ok(machine

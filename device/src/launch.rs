@@ -87,7 +87,10 @@ impl KernelLaunch {
         if self.launch.program.info().calls_runtime {
             return crate::nested::spawn(&self, place, after);
         }
-        self.function.module.context.clone().spawn(Work::Kernel(self), place, after)
+        let (context, machine) = (self.function.module.context.clone(), self.function.module.context.machine);
+        let task = Task::new(Work::Kernel(self), context, place);
+        machine.scheduler.submit(&task, after);
+        task
     }
 
     pub(crate) fn with_host(&self, host: Arc<dyn ptx_jit::Host>) -> Arc<Self> {

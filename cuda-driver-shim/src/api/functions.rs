@@ -13,8 +13,9 @@ pub fn function_handle(function: Arc<Function>) -> u64 {
 
 /// A kernel becomes its function in `context`. A function stays in its own.
 pub fn function_in(context: &Arc<Context>, handle: u64) -> Result<Arc<Function>> {
-    match KERNELS.get(handle) {
-        Ok(kernel) => Ok(kernel.library.module(context)?.function(&kernel)),
+    match KERNELS.with(handle, |kernel| kernel.latest_function(context)) {
+        Ok(Some(function)) => Ok(function),
+        Ok(None) => KERNELS.get(handle)?.function(context),
         Err(_) => FUNCTIONS.get(handle),
     }
 }

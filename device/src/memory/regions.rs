@@ -2,6 +2,7 @@
 
 use parking_lot::RwLock;
 use ptx_jit::Region;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,6 +29,8 @@ impl Access {
 pub struct Regions {
     runs: RwLock<BTreeMap<u64, (u64, Access)>>,
     epoch: crossbeam::utils::CachePadded<AtomicU64>,
+    /// Differs after any change to the runs, and from that of any other set of regions.
+    version: crossbeam::utils::CachePadded<AtomicU64>,
 }
 
 impl Regions {
@@ -40,8 +43,16 @@ impl Regions {
     }
 
     pub fn run_at(&self, address: u64) -> Option<(Range<u64>, Access)> {
-        let (&start, &(end, access)) = self.runs.read().range(..=address).next_back()?;
-        (address < end).then_some((start..end, access))
+        // Kernels can ask once for each warp, and a lock's cache line would bounce between their threads.
+        thread_local!(static LATEST: Cell<Option<(u64, [u64; 2], Access)>> = const { Cell::new(None) });
+        let version = self.version.load(Ordering::Acquire);
+        let known = LATEST.get().filter(|&(seen, [start, end], _)| seen == version && (start..end).contains(&address));
+        let (_, [start, end], access) = known.or_else(|| {
+            let (&start, &(end, access)) = self.runs.read().range(..=address).next_back()?;
+            LATEST.set(Some((version, [start, end], access)));
+            LATEST.get().filter(|_| address < end)
+        })?;
+        Some((start..end, access))
     }
 
     pub fn find(&self, address: u64, device: usize, peers: u32) -> Option<Region> {
@@ -70,6 +81,7 @@ impl Regions {
             }
             runs.insert(start, (end, access));
         }
+        self.version.store(crate::new_id(), Ordering::Release);
         if changed {
             self.invalidate();
         }

@@ -10,6 +10,8 @@ use std::time::Instant;
 
 /// Each thread's first run is this fraction of its even share, which leaves room to balance uneven blocks.
 const RUNS_PER_SHARE: u64 = 4;
+/// Reading the clock costs a tenth of a tiny launch of one block. A prime does not fall in step with a program's loop.
+const STARTS_PER_TIMING: u64 = 13;
 const MAX_SPARE_RUNNERS: usize = 64;
 
 /// A block that waits for something, with the rest of its run.
@@ -28,6 +30,7 @@ pub enum Outcome {
 /// One of the places in which a thread may compute.
 pub struct Slot {
     index: u32,
+    starts: u64,
     /// The last is the one most recently used.
     #[expect(clippy::vec_box, reason = "runners move between here and the queue")]
     runners: Vec<Box<BlockRunner>>,
@@ -35,7 +38,7 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(index: u32) -> Self {
-        Self { index, runners: Vec::new() }
+        Self { index, starts: 0, runners: Vec::new() }
     }
 
     pub fn execute(&mut self, task: &Task, parked: Option<Parked>, threads: u64) -> Outcome {
@@ -67,7 +70,9 @@ impl Slot {
 
     fn start_blocks(&mut self, task: &Task, launch: &KernelLaunch, parts: u64) -> Outcome {
         let mut runner = self.runners.pop().unwrap_or_default();
-        let (start, mut blocks_run) = (Instant::now(), 0);
+        self.starts += 1;
+        let is_timed = !task.tiny || task.is_divisible() || self.starts.is_multiple_of(STARTS_PER_TIMING);
+        let (start, mut blocks_run) = (is_timed.then(Instant::now), 0);
         while let Some(mut blocks) = task.claim(parts) {
             blocks_run += blocks.end - blocks.start;
             if run(task, launch, &mut runner, &mut blocks) == Progress::Parked {
@@ -77,7 +82,7 @@ impl Slot {
                 break;
             }
         }
-        if blocks_run > 0 {
+        if let Some(start) = start.filter(|_| blocks_run > 0) {
             launch.note_time(blocks_run, start.elapsed());
         }
         self.runners.push(runner);
