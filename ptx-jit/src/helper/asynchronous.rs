@@ -14,9 +14,11 @@ pub mod mbarrier {
     pub const PHASE_SHIFT: u32 = 63;
 }
 
+#[inline(always)]
 pub fn arrive(call: &mut HelperCall, lane: usize) -> Outcome {
     use mbarrier::*;
-    let [address, arrivals, drops, bytes] = [0, 1, 2, 3].map(|index| call.args[index][lane]);
+    let arg = |index: usize| call.args[index][lane];
+    let (address, arrivals, drops, bytes) = (arg(0), arg(1), arg(2), arg(3));
     let mut state = [0; 8];
     call.memory.read(lane, Space::Shared, address.into(), 8, &mut state)?;
     let old = u64::from_le_bytes(state);

@@ -1,6 +1,6 @@
 //! The memory of one resident block. Generated code addresses all of it from one register.
 
-use super::{FaultKind, Launch};
+use super::{FaultKind, Launch, Region};
 use crate::ir::SHARED_START;
 use crate::{Lanes, MARGIN, WARP_SIZE};
 use memmap2::{MmapMut, MmapOptions};
@@ -73,6 +73,8 @@ pub struct Context {
     pub thread_ids: [[u32; MAX_THREADS]; 3],
     pub args: Rows,
     pub results: Rows,
+    /// The host's latest answers during this run, newest first. Asking it takes a lock that all CPUs share.
+    pub regions: [Region; 8],
     pub shared: [u8; MAX_SHARED_BYTES],
 }
 
@@ -183,7 +185,7 @@ impl BlockStorage {
     }
 
     pub fn context(&mut self) -> &mut Context {
-        // SAFETY: the second half of the pages is aligned and, once there, large enough; any bytes make a valid `Context`.
+        // SAFETY: the second half of the pages is aligned and, once there, large enough; zeros make a valid `Context`.
         unsafe { self.context.start().add(self.context.bytes().len() / 2).cast::<Context>().as_mut() }
             .expect("the storage was prepared")
     }

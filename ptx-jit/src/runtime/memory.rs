@@ -1,8 +1,8 @@
 //! Checked access to everything that a block can address.
 
 use super::{Context, FaultKind, LaneFault, Launch, Region};
-use crate::WARP_SIZE;
 use crate::ir::Space;
+use crate::{Lanes, WARP_SIZE, lanes_of};
 use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128, Ordering::SeqCst};
 use std::marker::PhantomData;
 
@@ -119,8 +119,19 @@ impl<'a> BlockMemory<'a> {
         [self.window(Space::Shared, 0), self.window(Space::Param, 0), all_local]
             .into_iter()
             .find(|region| region.holds(address))
-            .or_else(|| self.launch.host.region(address))
+            .or_else(|| self.host_region(address))
             .unwrap_or(Region::NOWHERE)
+    }
+
+    fn host_region(&self, address: u64) -> Option<Region> {
+        // SAFETY: the context outlives `self`, and no other borrow of this field outlasts a call.
+        let known = unsafe { &mut (*self.context).regions };
+        known.iter().copied().find(|region| region.holds(address)).or_else(|| {
+            let region = self.launch.host.region(address)?;
+            known.rotate_right(1);
+            known[0] = region;
+            Some(region)
+        })
     }
 
     #[cold]
@@ -174,6 +185,42 @@ impl<'a> BlockMemory<'a> {
         let place = self.place(lane, space, address, (into.len() as u32, align), false)?;
         // SAFETY: `place` checked the range. A race with another block gives stale bytes, as on a GPU.
         unsafe { place.pointer.copy_to(into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    /// Reads `SIZE` bytes at the generic address of each lane in `mask`, into a row for each word.
+    #[inline(always)]
+    pub fn gather<const SIZE: usize>(
+        &mut self,
+        mask: u32,
+        addresses: &[u64; WARP_SIZE],
+        words: &mut [Lanes; 4],
+    ) -> Result<(), LaneFault> {
+        let Some(first) = lanes_of(mask).next() else { return Ok(()) };
+        let Region { start, end, .. } = self.region(Space::Generic, addresses[first]);
+        let (mut furthest, places) = (0, (end - start + 1).saturating_sub(SIZE as u64));
+        for address in addresses {
+            furthest = address.wrapping_sub(start).max(furthest);
+        }
+        let mut keep = |lane: usize, bytes: [u8; 16]| {
+            for (row, word) in words.iter_mut().zip(bytes.as_chunks().0).take(SIZE.div_ceil(4)) {
+                row[lane] = u32::from_le_bytes(*word);
+            }
+        };
+        if furthest < places {
+            for (lane, &address) in addresses.iter().enumerate() {
+                let mut bytes = [0; 16];
+                // SAFETY: every lane's range is in the region. A race gives stale bytes, as in `read`.
+                bytes[..SIZE].copy_from_slice(&unsafe { (address as *const [u8; SIZE]).read() });
+                keep(lane, bytes);
+            }
+            return Ok(());
+        }
+        for lane in lanes_of(mask) {
+            let mut bytes = [0; 16];
+            self.read(lane, Space::Generic, addresses[lane], 1, &mut bytes[..SIZE])?;
+            keep(lane, bytes);
+        }
         Ok(())
     }
 

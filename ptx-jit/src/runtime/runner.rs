@@ -1,6 +1,6 @@
 //! Runs a range of a launch's blocks on one engine.
 
-use super::{BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Scheduler};
+use super::{BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Region, Scheduler};
 use crate::check::{shuffle, watch};
 use crate::interpreter::Interpreter;
 use std::ops::Range;
@@ -58,6 +58,7 @@ impl BlockRunner {
             scheduler.reset();
         }
         let context = storage.context();
+        context.regions.fill(Region::NOWHERE);
         let progress = if compiled {
             jit.refresh(launch, context);
             if launch.program.loaded().compiled.is_closed {

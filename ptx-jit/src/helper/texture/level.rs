@@ -1,11 +1,10 @@
 //! Samples one level of one texture. Each step is a loop over the lanes, with the format and modes decided outside it.
+//! All of it is inlined into one task, to be compiled for the CPU's widest vectors.
 
-use crate::helper::Outcome;
-use crate::ir::Space;
+use crate::helper::{Outcome, simd};
 use crate::runtime::BlockMemory;
 use crate::texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 use crate::{Lanes, WARP_SIZE, lanes_of};
-use std::array::from_fn;
 
 pub type Floats = [f32; WARP_SIZE];
 /// By channel.
@@ -13,8 +12,8 @@ pub type Texels = [Lanes; 4];
 
 /// Where each lane looks.
 pub struct Points<'a> {
-    pub layers: Lanes,
-    pub coordinates: [Floats; 3],
+    pub layers: &'a Lanes,
+    pub coordinates: &'a [Floats],
     pub offsets: &'a [Lanes],
 }
 
@@ -31,11 +30,32 @@ pub struct Level<'a, 'b> {
 #[derive(Clone, Copy, Default)]
 struct Resolved(Lanes, u32);
 
+/// Selecting from a table of bits vectorizes, and shifting by the lane does not.
+const BITS: Lanes = {
+    let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
+    while lane < WARP_SIZE {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 /// Adding this to a float below 2²² leaves the nearest integer in its low bits, in code that vectorizes.
 const ROUNDER: f32 = (3 << 22) as f32;
 const ROUNDS_BELOW: f32 = (1 << 22) as f32;
 
+/// Unlike the standard library's, it is sure to be compiled for the caller's instruction set.
+#[inline(always)]
+fn from_fn<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; WARP_SIZE] {
+    let mut lanes = [T::default(); WARP_SIZE];
+    for (lane, each) in lanes.iter_mut().enumerate() {
+        *each = value(lane);
+    }
+    lanes
+}
+
 /// As a float and as an integer, for a value below [`ROUNDS_BELOW`].
+#[inline(always)]
 fn floor(value: f32) -> (f32, u32) {
     let shifted = value + ROUNDER;
     let (nearest, went_up) = (shifted - ROUNDER, shifted - ROUNDER > value);
@@ -43,28 +63,29 @@ fn floor(value: f32) -> (f32, u32) {
 }
 
 /// The hardware keeps eight bits of a filter's weight.
+#[inline(always)]
 pub fn quantized(weight: f32) -> f32 {
     floor(weight * 256.0 + 0.5).0 / 256.0
 }
 
+#[inline(always)]
 pub fn mask_of(holds: impl Fn(usize) -> bool) -> u32 {
-    // Selecting from a table of bits vectorizes, and shifting by the lane does not.
-    const BITS: Lanes = {
-        let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
-        while lane < WARP_SIZE {
-            bits[lane] = 1 << lane;
-            lane += 1;
-        }
-        bits
-    };
-    (0..WARP_SIZE).fold(0, |mask, lane| mask | BITS[lane] & u32::from(holds(lane)).wrapping_neg())
+    let mut mask = 0;
+    for (lane, bit) in BITS.iter().enumerate() {
+        mask |= bit & u32::from(holds(lane)).wrapping_neg();
+    }
+    mask
 }
 
+#[inline(always)]
 fn merge(into: &mut Lanes, mask: u32, value: impl Fn(usize) -> u32) {
-    if mask == !0 { *into = from_fn(value) } else { lanes_of(mask).for_each(|lane| into[lane] = value(lane)) }
+    for lane in 0..WARP_SIZE {
+        into[lane] ^= (into[lane] ^ value(lane)) & u32::from(mask & BITS[lane] != 0).wrapping_neg();
+    }
 }
 
 /// A texel with no weight may hold a NaN.
+#[inline(always)]
 pub fn blend(low: &mut [Lanes], high: &Texels, weights: &Floats, mask: u32) {
     for (low, high) in low.iter_mut().zip(high) {
         let old = *low;
@@ -87,17 +108,20 @@ impl Texture {
             || (self.normalized_values && self.format.bytes() < 4)
     }
 
-    fn decode(&self, stored: &[[u8; 16]; WARP_SIZE], channel: usize) -> Lanes {
-        let pair = |texel: &[u8; 16]| texel.as_chunks().0[channel];
+    #[inline(always)]
+    fn decode(&self, words: &Texels, channel: usize) -> Lanes {
+        let bits = 8 * self.format.bytes();
+        let (word, above) = (&words[channel * bits as usize / 32], 32 - bits - channel as u32 * bits % 32);
+        let unsigned = |lane: usize| word[lane] << above >> (32 - bits);
         let (integers, largest): ([i32; WARP_SIZE], f32) = match self.format {
-            ChannelFormat::U8 => (from_fn(|lane| stored[lane][channel].into()), 255.0),
-            ChannelFormat::S8 => (from_fn(|lane| (stored[lane][channel] as i8).into()), 127.0),
-            ChannelFormat::U16 => (from_fn(|lane| u16::from_le_bytes(pair(&stored[lane])).into()), 65535.0),
-            ChannelFormat::S16 => (from_fn(|lane| i16::from_le_bytes(pair(&stored[lane])).into()), 32767.0),
-            ChannelFormat::F16 => {
-                return from_fn(|lane| half::f16::from_le_bytes(pair(&stored[lane])).to_f32().to_bits());
+            ChannelFormat::U8 | ChannelFormat::U16 => (from_fn(|lane| unsigned(lane) as i32), ((1 << bits) - 1) as f32),
+            ChannelFormat::S8 | ChannelFormat::S16 => {
+                (from_fn(|lane| (word[lane] << above) as i32 >> (32 - bits)), ((1 << (bits - 1)) - 1) as f32)
             }
-            _ => return from_fn(|lane| u32::from_le_bytes(stored[lane].as_chunks().0[channel])),
+            ChannelFormat::F16 => {
+                return from_fn(|lane| half::f16::from_bits(unsigned(lane) as u16).to_f32().to_bits());
+            }
+            _ => return *word,
         };
         let fraction = |lane: usize| (integers[lane] as f32 / largest).max(-1.0);
         let linear = |value: f32| if value <= 0.04045 { value / 12.92 } else { ((value + 0.055) / 1.055).powf(2.4) };
@@ -109,45 +133,72 @@ impl Texture {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Request {
+    Sample,
+    /// This channel of the four texels that a linear filter would blend.
+    Gather(usize),
+    Fetch,
+}
+
+struct Job<'a, 'b, 'c> {
+    level: Level<'a, 'b>,
+    request: Request,
+    points: &'c Points<'c>,
+    out: &'c mut Texels,
+    outcome: &'c mut Outcome,
+}
+
+impl simd::Task for Job<'_, '_, '_> {
+    #[inline(always)]
+    fn run(mut self, _: impl simd::Simd) {
+        *self.outcome = match self.request {
+            Request::Sample => self.level.sample(self.points, self.out),
+            Request::Gather(channel) => self.level.gather(self.points, channel, self.out),
+            Request::Fetch => self.level.fetch(self.points, self.out),
+        };
+    }
+}
+
 impl Level<'_, '_> {
+    pub fn serve(self, request: Request, points: &Points, out: &mut Texels) -> Outcome {
+        let mut outcome = Ok(());
+        simd::dispatch(Job { level: self, request, points, out, outcome: &mut outcome });
+        outcome
+    }
+
     fn channels(&self) -> usize {
         self.texture.channels.into()
     }
 
-    fn load<const SIZE: usize>(
-        &mut self,
-        [x, y, z]: [&Lanes; 3],
-        mask: u32,
-        stored: &mut [[u8; 16]; WARP_SIZE],
-    ) -> Outcome {
-        let TextureLevel { address, pitch, height, .. } = self.extents;
-        for lane in lanes_of(mask) {
-            let row = (u64::from(z[lane]) * u64::from(height) + u64::from(y[lane])).wrapping_mul(pitch.into());
-            let address = address.wrapping_add(row).wrapping_add(u64::from(x[lane]) * SIZE as u64);
-            self.memory.read(lane, Space::Generic, address, 1, &mut stored[lane][..SIZE])?;
-        }
-        Ok(())
-    }
-
     /// Lanes in `outside` get `filler` instead. Channels that the format lacks are left alone.
-    fn read(&mut self, place: [&Lanes; 3], outside: u32, filler: [f32; 4], out: &mut Texels) -> Outcome {
-        let (mut stored, inside) = ([[0; 16]; WARP_SIZE], self.mask & !outside);
-        match self.texture.format.bytes() as usize * self.channels() {
-            1 => self.load::<1>(place, inside, &mut stored),
-            2 => self.load::<2>(place, inside, &mut stored),
-            4 => self.load::<4>(place, inside, &mut stored),
-            8 => self.load::<8>(place, inside, &mut stored),
-            _ => self.load::<16>(place, inside, &mut stored),
+    #[inline(always)]
+    fn read(&mut self, [x, y, z]: [&Lanes; 3], outside: u32, filler: [f32; 4], out: &mut Texels) -> Outcome {
+        let (TextureLevel { address, pitch, height, .. }, inside) = (self.extents, self.mask & !outside);
+        let size = self.texture.format.bytes() * self.channels() as u32;
+        let addresses = from_fn(|lane| {
+            let row = (u64::from(z[lane]) * u64::from(height) + u64::from(y[lane])).wrapping_mul(pitch.into());
+            address.wrapping_add(row).wrapping_add(u64::from(x[lane]) * u64::from(size))
+        });
+        let mut words = Texels::default();
+        match size {
+            1 => self.memory.gather::<1>(inside, &addresses, &mut words),
+            2 => self.memory.gather::<2>(inside, &addresses, &mut words),
+            4 => self.memory.gather::<4>(inside, &addresses, &mut words),
+            8 => self.memory.gather::<8>(inside, &addresses, &mut words),
+            _ => self.memory.gather::<16>(inside, &addresses, &mut words),
         }?;
         for (channel, out) in out.iter_mut().enumerate().take(self.channels()) {
-            let values = self.texture.decode(&stored, channel);
-            merge(out, inside, |lane| values[lane]);
-            merge(out, self.mask & outside, |_| filler[channel].to_bits());
+            let mut values = [filler[channel].to_bits(); WARP_SIZE];
+            let decoded = self.texture.decode(&words, channel);
+            merge(&mut values, inside, |lane| decoded[lane]);
+            merge(out, self.mask, |lane| values[lane]);
         }
         Ok(())
     }
 
     /// The texel at or before each point less `shift`, and how far the point is past it.
+    #[inline(always)]
     fn locate(&self, points: &Points, axis: usize, shift: f32) -> (Lanes, Floats) {
         let scale = if self.texture.normalized_coordinates { self.extents.extent(axis) as f32 } else { 1.0 };
         let positions: Floats = from_fn(|lane| points.coordinates[axis][lane] * scale - shift);
@@ -161,6 +212,7 @@ impl Level<'_, '_> {
     }
 
     /// Applies the address mode to the indices plus `step`.
+    #[inline(always)]
     fn resolve(&self, axis: usize, indices: &Lanes, step: u32) -> Resolved {
         let (texture, extent) = (self.texture, self.extents.extent(axis) as i32);
         let mut indices: Lanes = from_fn(|lane| indices[lane].wrapping_add(step));
@@ -181,46 +233,52 @@ impl Level<'_, '_> {
     }
 
     /// What stands in for the axes that the texture lacks: row 0, and the layer.
+    #[inline(always)]
     fn unused_axes(&self, points: &Points) -> [Resolved; 2] {
         let last = self.extents.extent(2) - 1;
         [Resolved::default(), Resolved(from_fn(|lane| points.layers[lane].min(last)), 0)]
     }
 
+    #[inline(always)]
     fn texel(&mut self, [x, y, z]: [&Resolved; 3], out: &mut Texels) -> Outcome {
         self.read([&x.0, &y.0, &z.0], x.1 | y.1 | z.1, self.texture.border_color, out)
     }
 
-    /// Blends along the last of `axes`, of which the earlier ones are blended first.
-    fn filter(&mut self, axes: &[Axis], place: [&Resolved; 3], out: &mut Texels) -> Outcome {
-        let Some((axis, earlier)) = axes.split_last() else { return self.texel(place, out) };
-        let at = |end| {
-            let mut place = place;
-            place[earlier.len()] = end;
-            place
-        };
-        self.filter(earlier, at(&axis.low), out)?;
-        if let Some((high, weights)) = &axis.high {
-            let mut other = Texels::default();
-            self.filter(earlier, at(high), &mut other)?;
-            blend(&mut out[..self.channels()], &other, weights, self.mask);
+    #[inline(always)]
+    fn sample(&mut self, points: &Points, out: &mut Texels) -> Outcome {
+        let (blends, channels) = (self.texture.linear_filter && self.texture.gives_floats(), self.channels());
+        // For each axis the nearer texels, and the farther ones with their weights if any lane blends along it.
+        let [row, layer] = self.unused_axes(points);
+        let (mut near, mut far, mut far_count) = ([row, row, layer], [const { None }; 3], 0);
+        for (axis, near) in near.iter_mut().enumerate().take(self.dimensions) {
+            let (indices, weights) = self.locate(points, axis, if blends { 0.5 } else { 0.0 });
+            *near = self.resolve(axis, &indices, 0);
+            if blends && self.mask & mask_of(|lane| weights[lane] != 0.0) != 0 {
+                far[far_count] = Some((axis, self.resolve(axis, &indices, 1), weights, Texels::default()));
+                far_count += 1;
+            }
+        }
+        // Corners are counted in binary, and each carry blends two halves. So the first axis is blended first.
+        for corner in 0..1usize << far_count {
+            let mut place = near.each_ref();
+            for (bit, (axis, indices, ..)) in far.iter().flatten().enumerate() {
+                place[*axis] = if corner >> bit & 1 == 1 { indices } else { place[*axis] };
+            }
+            self.texel(place, out)?;
+            for (bit, (.., weights, lower)) in far.iter_mut().flatten().enumerate() {
+                if corner >> bit & 1 == 0 {
+                    *lower = *out;
+                    break;
+                }
+                blend(&mut lower[..channels], out, weights, self.mask);
+                *out = *lower;
+            }
         }
         Ok(())
     }
 
-    pub fn sample(&mut self, points: &Points, out: &mut Texels) -> Outcome {
-        let blends = self.texture.linear_filter && self.texture.gives_floats();
-        let mut axes = smallvec::SmallVec::<[Axis; 3]>::new();
-        for axis in 0..self.dimensions {
-            let (indices, weights) = self.locate(points, axis, if blends { 0.5 } else { 0.0 });
-            let is_between = blends && self.mask & mask_of(|lane| weights[lane] != 0.0) != 0;
-            let high = is_between.then(|| (self.resolve(axis, &indices, 1), weights));
-            axes.push(Axis { low: self.resolve(axis, &indices, 0), high });
-        }
-        let [row, layer] = self.unused_axes(points);
-        self.filter(&axes, [&row, &row, &layer], out)
-    }
-
-    pub fn gather(&mut self, points: &Points, channel: usize, out: &mut Texels) -> Outcome {
+    #[inline(always)]
+    fn gather(&mut self, points: &Points, channel: usize, out: &mut Texels) -> Outcome {
         let ([x, y], [_, layer]) = ([0, 1].map(|axis| self.locate(points, axis, 0.5).0), self.unused_axes(points));
         for (out, [dx, dy]) in out.iter_mut().zip([[0, 1], [1, 1], [1, 0], [0, 0]]) {
             let mut texels = Texels::default();
@@ -231,8 +289,9 @@ impl Level<'_, '_> {
     }
 
     /// With integer coordinates, whatever lies outside is zero.
-    pub fn fetch(&mut self, points: &Points, out: &mut Texels) -> Outcome {
-        let (mut place, mut outside) = ([Lanes::default(), Lanes::default(), points.layers], 0);
+    #[inline(always)]
+    fn fetch(&mut self, points: &Points, out: &mut Texels) -> Outcome {
+        let (mut place, mut outside) = ([Lanes::default(), Lanes::default(), *points.layers], 0);
         for (axis, indices) in place.iter_mut().enumerate() {
             if axis < self.dimensions {
                 *indices =
@@ -243,10 +302,4 @@ impl Level<'_, '_> {
         }
         self.read(place.each_ref(), outside, [0.0; 4], out)
     }
-}
-
-/// The nearer texels along an axis and, if any lane blends, the farther ones with their weights.
-struct Axis {
-    low: Resolved,
-    high: Option<(Resolved, Floats)>,
 }

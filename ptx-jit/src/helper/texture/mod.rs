@@ -9,7 +9,7 @@ use crate::ir::Space;
 use crate::runtime::{BlockMemory, FaultKind, LaneFault};
 use crate::texture::{TextureHeader, TextureLevel};
 use crate::{Lanes, lanes_of};
-use level::{Floats, Level, Points, Texels, blend, mask_of, quantized};
+use level::{Floats, Level, Points, Request, Texels, blend, mask_of, quantized};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl<'b> Sampler<'_, 'b> {
     }
 
     /// Turns directions into points on faces, and gradients into levels.
-    fn project(&mut self, points: &mut Points, levels: &mut Floats) -> Outcome {
+    fn project(&mut self, layers: &mut Lanes, coordinates: &mut [Floats; 3], levels: &mut Floats) -> Outcome {
         let (first, is_normalized) = (self.level(0, self.mask)?.extents, self.header.texture.normalized_coordinates);
         let has_gradients = self.fetch.sampling == Sampling::Gradient;
         for lane in lanes_of(self.mask) {
@@ -102,9 +102,8 @@ impl<'b> Sampler<'_, 'b> {
                 let (direction, half) =
                     (self.vector(3, lane), if is_normalized { 0.5 } else { 0.5 * first.width as f32 });
                 let (face, [s, t, major]) = cube_face(direction, direction);
-                points.layers[lane] = points.layers[lane].min((first.depth / 6).saturating_sub(1)) * 6 + face;
-                [points.coordinates[0][lane], points.coordinates[1][lane]] =
-                    [s, t].map(|across| (across / major + 1.0) * half);
+                layers[lane] = layers[lane].min((first.depth / 6).saturating_sub(1)) * 6 + face;
+                [coordinates[0][lane], coordinates[1][lane]] = [s, t].map(|across| (across / major + 1.0) * half);
                 gradients = gradients.map(|gradient| {
                     let [ds, dt, dm] = cube_face(direction, gradient).1;
                     [ds - s * dm / major, dt - t * dm / major, 0.0].map(|change| change / major * half)
@@ -121,16 +120,10 @@ impl<'b> Sampler<'_, 'b> {
         Ok(())
     }
 
-    /// Lets `sample` fill in the lanes of `mask`, a level at a time.
-    fn by_level(
-        &mut self,
-        mask: u32,
-        indices: &Lanes,
-        out: &mut Texels,
-        sample: impl Fn(&mut Level, &mut Texels) -> Outcome,
-    ) -> Outcome {
+    /// Fills in the lanes of `mask`, a level at a time.
+    fn by_level(&mut self, mask: u32, indices: &Lanes, request: Request, points: &Points, out: &mut Texels) -> Outcome {
         groups(mask, |lane| indices[lane])
-            .try_for_each(|(first, mask)| sample(&mut self.level(indices[first], mask)?, out))
+            .try_for_each(|(first, mask)| self.level(indices[first], mask)?.serve(request, points, out))
     }
 
     fn sample_mipmap(&mut self, points: &Points, levels: &Floats, out: &mut Texels) -> Outcome {
@@ -143,24 +136,27 @@ impl<'b> Sampler<'_, 'b> {
             std::array::from_fn(|lane| (levels[lane] + if weights[lane] == 0.0 { 0.5 } else { 0.0 }) as u32);
         let between = self.mask & mask_of(|lane| weights[lane] != 0.0);
         let mut upper = Texels::default();
-        self.by_level(self.mask, &lower, out, |level, out| level.sample(points, out))?;
-        self.by_level(between, &lower.map(|index| index + 1), &mut upper, |level, out| level.sample(points, out))?;
+        self.by_level(self.mask, &lower, Request::Sample, points, out)?;
+        self.by_level(between, &lower.map(|index| index + 1), Request::Sample, points, &mut upper)?;
         blend(&mut out[..texture.channels.into()], &upper, &weights, between);
         Ok(())
     }
 
     fn run(&mut self, out: &mut Texels) -> Outcome {
         let (args, sampling) = (self.args, self.fetch.sampling);
-        let floats = |index: usize| bytemuck::cast::<Lanes, Floats>(args[index]);
-        let mut points = Points { layers: args[2], coordinates: [3, 4, 5].map(floats), offsets: &args[6..9] };
-        let mut levels = if sampling == Sampling::Level { floats(9) } else { Floats::default() };
+        let floats: &[Floats] = bytemuck::cast_slice(args);
+        let mut points = Points { layers: &args[2], coordinates: &floats[3..6], offsets: &args[6..9] };
+        let mut levels = if sampling == Sampling::Level { floats[9] } else { Floats::default() };
+        let (mut layers, mut coordinates);
         if self.fetch.is_cube || sampling == Sampling::Gradient {
-            self.project(&mut points, &mut levels)?;
+            (layers, coordinates) = (args[2], [floats[3], floats[4], floats[5]]);
+            self.project(&mut layers, &mut coordinates, &mut levels)?;
+            (points.layers, points.coordinates) = (&layers, &coordinates);
         }
         match sampling {
-            Sampling::Texel => self.by_level(self.mask, &args[9], out, |level, out| level.fetch(&points, out)),
-            Sampling::Gather(channel) => self.level(0, self.mask)?.gather(&points, channel.into(), out),
-            _ if self.header.level_count == 1 => self.level(0, self.mask)?.sample(&points, out),
+            Sampling::Texel => self.by_level(self.mask, &args[9], Request::Fetch, &points, out),
+            Sampling::Gather(channel) => self.level(0, self.mask)?.serve(Request::Gather(channel.into()), &points, out),
+            _ if self.header.level_count == 1 => self.level(0, self.mask)?.serve(Request::Sample, &points, out),
             _ => self.sample_mipmap(&points, &levels, out),
         }
     }
@@ -168,13 +164,13 @@ impl<'b> Sampler<'_, 'b> {
 
 impl Fetch {
     pub(super) fn run(self, HelperCall { mask, args, results, memory }: HelperCall) -> Outcome {
-        let (handle, mut out) =
-            (|lane: usize| u64::from(args[0][lane]) | u64::from(args[1][lane]) << 32, Texels::default());
-        for (first, mask) in groups(mask, handle) {
+        let handle = |lane: usize| u64::from(args[0][lane]) | u64::from(args[1][lane]) << 32;
+        let out: &mut Texels = results.try_into().expect("a fetch has four results");
+        *out = Texels::default();
+        for (first, mask) in groups(mask, |lane| (args[0][lane], args[1][lane])) {
             let header = read_header(memory, first, handle(first))?;
-            Sampler { fetch: self, memory, args, mask, handle: handle(first), header }.run(&mut out)?;
+            Sampler { fetch: self, memory, args, mask, handle: handle(first), header }.run(out)?;
         }
-        results.copy_from_slice(&out);
         Ok(())
     }
 }
