@@ -15,6 +15,7 @@ mod interpreter;
 pub mod ir;
 mod jit;
 mod kernel;
+mod lanes;
 mod passes;
 mod ptx;
 mod runtime;
@@ -34,20 +35,10 @@ pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region,
 pub use texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 pub use tools::{Instruments, Tools, demangle};
 
+pub(crate) use lanes::{Lanes, lanes_of};
+
 /// Threads in a warp.
 pub const WARP_SIZE: usize = 32;
 
 /// How far unmasked loads may stray from an address that is valid.
 pub const MARGIN: usize = 4 * jit::site::SpanCheck::REACH as usize;
-
-/// One 32-bit value for each lane of a warp.
-pub(crate) type Lanes = [u32; WARP_SIZE];
-
-/// The numbers of the bits set in `mask`, ascending.
-pub(crate) fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % WARP_SIZE)?;
-        mask &= mask - 1;
-        Some(lane)
-    })
-}

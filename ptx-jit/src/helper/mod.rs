@@ -142,7 +142,7 @@ impl Helper {
             Self::Runtime(function) => call.each_lane(|call, lane| function.run(call, lane)),
             Self::WideAtomic(kind) => call.each_lane(|call, lane| kind.run(call, lane)),
             Self::FindNthSet => call.each_lane(warp::find_nth_set),
-            Self::Match => call.each_lane(warp::match_lanes),
+            Self::Match => warp::match_lanes(call),
             Self::Reduce(reduction) => reduction.run(call),
             Self::Arrive => call.each_lane(asynchronous::arrive),
             Self::Copy { align } => call.each_lane(|call, lane| asynchronous::copy(call, lane, align.into())),

@@ -1,7 +1,7 @@
 //! Operations on masks of lanes.
 
 use super::{HelperCall, Outcome};
-use crate::lanes_of;
+use crate::lanes::{groups, lanes_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Reduction {
@@ -37,10 +37,11 @@ impl Reduction {
     }
 }
 
-pub fn match_lanes(call: &mut HelperCall, lane: usize) -> Outcome {
-    let alike = (0..crate::WARP_SIZE).map(|other| u32::from(call.wide(0, other) == call.wide(0, lane)) << other);
-    call.results[0][lane] = alike.fold(0, |all, bit| all | bit) & call.mask;
-    call.results[1][lane] = call.mask;
+pub fn match_lanes(HelperCall { mask, args, results, .. }: HelperCall) -> Outcome {
+    for (_, group) in groups(mask, &args[..2]) {
+        lanes_of(group).for_each(|lane| results[0][lane] = group);
+    }
+    results[1].fill(mask);
     Ok(())
 }
 

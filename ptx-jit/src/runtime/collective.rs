@@ -3,6 +3,7 @@
 use super::{BlockMemory, LaneFault, ROWS};
 use crate::helper::HelperCall;
 use crate::ir::Collective;
+use crate::lanes::groups;
 use crate::{Lanes, WARP_SIZE, lanes_of};
 
 impl Collective {
@@ -15,21 +16,10 @@ impl Collective {
     }
 }
 
-/// The lanes of `among` that give the same member mask as its first.
-pub fn first_team(member_masks: &Lanes, among: u32) -> u32 {
-    let wanted = member_masks[among.trailing_zeros() as usize % WARP_SIZE];
-    (0..WARP_SIZE).fold(0, |team, lane| team | u32::from(member_masks[lane] == wanted) << lane) & among
-}
-
 /// The lanes of `here` whose live members are all here, with the same member mask.
 pub fn assembled(member_masks: &Lanes, here: u32, live: u32) -> u32 {
-    let (mut rest, mut assembled) = (here, 0);
-    while let Some(first) = lanes_of(rest).next() {
-        let team = first_team(member_masks, rest);
-        assembled |= if member_masks[first] & live & !team == 0 { team } else { 0 };
-        rest &= !team;
-    }
-    assembled
+    let teams = groups(here, std::slice::from_ref(member_masks));
+    teams.filter(|&(first, team)| member_masks[first] & live & !team == 0).fold(0, |all, (_, team)| all | team)
 }
 
 /// Writes the results of `lanes` only. Row 0 of `args` holds the member masks.
@@ -50,17 +40,14 @@ pub fn complete(
             let votes = lanes_of(lanes).fold(0, |votes, lane| votes | u32::from(args[1][lane] != 0) << lane);
             lanes_of(lanes).for_each(|lane| results[0][lane] = votes & args[0][lane]);
         }
-        Collective::Helper(helper) if first_team(&args[0], lanes) == u32::MAX => {
+        Collective::Helper(helper) if lanes == u32::MAX && args[0] == [args[0][0]; WARP_SIZE] => {
             helper.run(HelperCall { mask: lanes, args: &args[1..], results, memory })?;
         }
         Collective::Helper(helper) => {
-            let mut rest = lanes;
             let mut own = smallvec::SmallVec::<[Lanes; ROWS / 8]>::from_elem([0; WARP_SIZE], results.len());
-            while rest != 0 {
-                let team = first_team(&args[0], rest);
+            for (_, team) in groups(lanes, &args[..1]) {
                 helper.run(HelperCall { mask: team, args: &args[1..], results: &mut own, memory })?;
                 copy_lanes(results, &own, team);
-                rest &= !team;
             }
         }
     }

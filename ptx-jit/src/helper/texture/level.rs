@@ -2,6 +2,7 @@
 //! All of it is inlined into one task, to be compiled for the CPU's widest vectors.
 
 use crate::helper::{Outcome, simd};
+use crate::lanes::{mask_of, merge};
 use crate::runtime::BlockMemory;
 use crate::texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 use crate::{Lanes, WARP_SIZE, lanes_of};
@@ -30,16 +31,6 @@ pub struct Level<'a, 'b> {
 #[derive(Clone, Copy, Default)]
 struct Resolved(Lanes, u32);
 
-/// Selecting from a table of bits vectorizes, and shifting by the lane does not.
-const BITS: Lanes = {
-    let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
-    while lane < WARP_SIZE {
-        bits[lane] = 1 << lane;
-        lane += 1;
-    }
-    bits
-};
-
 /// Adding this to a float below 2²² leaves the nearest integer in its low bits, in code that vectorizes.
 const ROUNDER: f32 = (3 << 22) as f32;
 const ROUNDS_BELOW: f32 = (1 << 22) as f32;
@@ -66,22 +57,6 @@ fn floor(value: f32) -> (f32, u32) {
 #[inline(always)]
 pub fn quantized(weight: f32) -> f32 {
     floor(weight * 256.0 + 0.5).0 / 256.0
-}
-
-#[inline(always)]
-pub fn mask_of(holds: impl Fn(usize) -> bool) -> u32 {
-    let mut mask = 0;
-    for (lane, bit) in BITS.iter().enumerate() {
-        mask |= bit & u32::from(holds(lane)).wrapping_neg();
-    }
-    mask
-}
-
-#[inline(always)]
-fn merge(into: &mut Lanes, mask: u32, value: impl Fn(usize) -> u32) {
-    for lane in 0..WARP_SIZE {
-        into[lane] ^= (into[lane] ^ value(lane)) & u32::from(mask & BITS[lane] != 0).wrapping_neg();
-    }
 }
 
 /// A texel with no weight may hold a NaN.

@@ -6,10 +6,11 @@ mod level;
 
 use super::{HelperCall, Outcome};
 use crate::ir::Space;
+use crate::lanes::{groups, mask_of};
 use crate::runtime::{BlockMemory, FaultKind, LaneFault};
 use crate::texture::{TextureHeader, TextureLevel};
 use crate::{Lanes, lanes_of};
-use level::{Floats, Level, Points, Request, Texels, blend, mask_of, quantized};
+use level::{Floats, Level, Points, Request, Texels, blend, quantized};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,17 +51,6 @@ fn cube_face([x, y, z]: [f32; 3], vector: [f32; 3]) -> (u32, [f32; 3]) {
         _ if z >= 0.0 => (4, [a, -b, c]),
         _ => (5, [-a, -b, -c]),
     }
-}
-
-/// Splits the lanes into groups with equal keys, and gives each group's first lane and mask.
-fn groups<K: PartialEq>(mut mask: u32, key: impl Fn(usize) -> K) -> impl Iterator<Item = (usize, u32)> {
-    std::iter::from_fn(move || {
-        let first = lanes_of(mask).next()?;
-        let wanted = key(first);
-        let group = mask & mask_of(|lane| key(lane) == wanted);
-        mask &= !group;
-        Some((first, group))
-    })
 }
 
 /// The lanes that fetch from one object.
@@ -122,7 +112,7 @@ impl<'b> Sampler<'_, 'b> {
 
     /// Fills in the lanes of `mask`, a level at a time.
     fn by_level(&mut self, mask: u32, indices: &Lanes, request: Request, points: &Points, out: &mut Texels) -> Outcome {
-        groups(mask, |lane| indices[lane])
+        groups(mask, std::slice::from_ref(indices))
             .try_for_each(|(first, mask)| self.level(indices[first], mask)?.serve(request, points, out))
     }
 
@@ -167,7 +157,7 @@ impl Fetch {
         let handle = |lane: usize| u64::from(args[0][lane]) | u64::from(args[1][lane]) << 32;
         let out: &mut Texels = results.try_into().expect("a fetch has four results");
         *out = Texels::default();
-        for (first, mask) in groups(mask, |lane| (args[0][lane], args[1][lane])) {
+        for (first, mask) in groups(mask, &args[..2]) {
             let header = read_header(memory, first, handle(first))?;
             Sampler { fetch: self, memory, args, mask, handle: handle(first), header }.run(out)?;
         }
