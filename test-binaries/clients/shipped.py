@@ -31,6 +31,7 @@ def check(target, pattern, folder):
     path.touch()
     environment = os.environ | {"PYTHONPATH": str(HERE), "SHIPPED_OUTCOMES": str(path), "SHIPPED_PATTERN": pattern}
     command = [sys.executable, "-m", "pytest", "-pshipped", "-pno:cacheprovider", "--capture=sys", "-q", target]
+    command += ["--tb=short", "--no-summary"]
     command += ["--import-mode=importlib", "-oconsider_namespace_packages=true"]
     while True:
         before = len(read_table(path))
@@ -65,6 +66,8 @@ def pytest_runtest_logstart(nodeid):
 
 def pytest_runtest_logreport(report):
     reports.append(report)
+    if report.failed:
+        os.write(2, f"\nFAILED {report.nodeid}\n{report.longreprtext}\n".encode())
 
 
 def pytest_runtest_logfinish(nodeid):
