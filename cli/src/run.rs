@@ -38,6 +38,17 @@ fn name_for_loader(folder: &Path) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
 }
 
+const NVCC_FLAGS: &str = "NVCC_APPEND_FLAGS";
+
+/// A program that has nvcc build a cubin then gets one that holds its PTX.
+fn nvcc_flags() -> OsString {
+    let mut flags = std::env::var_os(NVCC_FLAGS).unwrap_or_default();
+    if !flags.to_string_lossy().contains("-lineinfo") {
+        flags.push(" -lineinfo");
+    }
+    flags
+}
+
 pub fn run(Arguments { options, mut command, tools }: Arguments) -> anyhow::Result<ExitCode> {
     let tools = tools.variables()?;
     let settings = options.settings_with(&tools)?;
@@ -56,6 +67,7 @@ pub fn run(Arguments { options, mut command, tools }: Arguments) -> anyhow::Resu
         .args(&command[1..])
         .envs(options.variables())
         .envs(tools)
+        .env(NVCC_FLAGS, nvcc_flags())
         .envs(installation.list_entries(&folder, &folder).map(extended_list));
     let error = if settings.checks.is_empty() || settings.debug {
         program.exec()

@@ -1,7 +1,7 @@
 //! Makes NVRTC and nvJitLink keep the PTX inside the cubins that they build, by adding `-lineinfo` to their options.
 //!
 //! Such a cubin also runs on a GPU, so the program's disk caches stay good. We export the two functions that take
-//! options, and programs and Python's bindings find them before the compilers' own. See `docs/python.md`.
+//! options, and programs and Python's bindings find them before the compilers' own. See `docs/compatibility.md`.
 
 use crate::prelude::*;
 use std::ffi::{CStr, CString, c_int, c_void};

@@ -33,7 +33,8 @@ impl Code {
             targets.dedup();
             let message = format!(
                 "this device code has no PTX, only {}; rebuild it with PTX, for example with nvcc -arch=sm_80 or \
-                 -gencode arch=compute_80,code=compute_80, or with -lineinfo if it must stay a cubin",
+                 -gencode arch=compute_80,code=compute_80, or with -lineinfo if it must stay a cubin; if it comes \
+                 from a package, install a build with PTX (for PyTorch, conda-forge's pytorch-gpu and not PyPI's wheel)",
                 targets.join(", ")
             );
             return Err(Failure { error: Error::NoBinaryForGpu, message });

@@ -28,6 +28,8 @@ pub struct KernelInfo {
     pub static_shared_bytes: u32,
     /// Local memory per thread along the deepest chain of calls, counting each recursive function once.
     pub local_bytes: u32,
+    /// The largest that a variable in any of its frames asks for.
+    pub local_alignment: u32,
     /// Recursion or `alloca` makes the stack's size unknown.
     pub unbounded_stack: bool,
     /// It uses dynamic parallelism.

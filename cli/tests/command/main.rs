@@ -104,6 +104,17 @@ fn run_passes_on_arguments_status_and_signals() {
 }
 
 #[test]
+fn a_cubin_built_under_run_holds_its_ptx() {
+    let cubin = tempfile::NamedTempFile::new().unwrap();
+    let mut build = softwarp(&["run"]);
+    build.arg(test_binaries::toolchain_part("cuda-13.0").join("nvidia/cu13/bin/nvcc"));
+    build.args(["-cubin", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/launch.cu"), "-o"]).arg(cubin.path());
+    assert_eq!(outcome(&mut build).0, Some(0));
+    let (code, text, _) = outcome(softwarp(&["inspect"]).arg(cubin.path()));
+    assert!(code == Some(0) && text.contains("answer(int*)"), "{text}");
+}
+
+#[test]
 fn options_are_checked_before_anything_runs() {
     let (code, stdout, stderr) = outcome(&mut softwarp(&["run", "--threads", "many", "echo", "ran"]));
     assert!(code == Some(2) && stdout.is_empty() && stderr.starts_with("softwarp: SOFTWARP_THREADS"), "{stderr}");

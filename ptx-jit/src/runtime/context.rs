@@ -49,7 +49,11 @@ pub struct ScalarOperands {
 
 const _: () = assert!(std::mem::offset_of!(Context, args) % 64 == 0, "vectors should not straddle cache lines");
 
-#[repr(C, align(64))]
+/// A variable's generic address must be as aligned as its shared one.
+#[repr(align(1024))]
+struct SharedAlignment;
+
+#[repr(C)]
 pub struct Context {
     pub block_id: [u32; 3],
     pub dynamic_shared_bytes: u32,
@@ -75,6 +79,7 @@ pub struct Context {
     pub results: Rows,
     /// The host's latest answers during this run, newest first. Asking it takes a lock that all CPUs share.
     pub regions: [Region; 8],
+    shared_alignment: [SharedAlignment; 0],
     pub shared: [u8; MAX_SHARED_BYTES],
 }
 
@@ -158,11 +163,12 @@ impl BlockStorage {
             return Err(FaultKind::Internal("the launch does not fit its program or the device's limits".into()));
         }
         let local_size = local_size(info, launch.program.extra_local_bytes(), launch.stack_limit);
+        let margin = MARGIN.next_multiple_of(local_alignment(info) as usize);
         if local_size > 0 {
-            self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize + 2 * MARGIN)?;
+            self.local.reserve(threads.next_multiple_of(WARP_SIZE) * local_size as usize + 2 * margin)?;
         }
         self.context.reserve(2 * (size_of::<Context>() + extra))?;
-        let local_base = (self.local.start() as usize + MARGIN) as u64;
+        let local_base = (self.local.start() as usize + margin) as u64;
         let context = self.context();
         if context.block != launch.block {
             for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {
@@ -200,12 +206,17 @@ pub fn thread_id([x, y, _]: [u32; 3], thread: u32) -> [u32; 3] {
     [thread % x, thread / x % y, thread / (x * y)]
 }
 
-/// The local memory of one thread: an odd multiple of 32 bytes, so that threads spread over the cache's sets.
+fn local_alignment(info: &crate::KernelInfo) -> u32 {
+    const PAGE: u32 = 4096;
+    info.local_alignment.clamp(32, PAGE)
+}
+
+/// The local memory of one thread: an odd multiple of its alignment, so that threads spread over the cache's sets.
 pub fn local_size(info: &crate::KernelInfo, extra: u32, stack_limit: u32) -> u32 {
     const MOST: u32 = 1 << 20;
     let stack = if info.unbounded_stack { stack_limit.max(1024).saturating_mul(STACK_GENEROSITY) } else { 0 };
     match info.local_bytes.saturating_add(extra).saturating_add(stack).min(MOST) {
         0 => 0,
-        bytes => bytes.next_multiple_of(32) | 32,
+        bytes => bytes.next_multiple_of(local_alignment(info)) | local_alignment(info),
     }
 }

@@ -130,3 +130,18 @@ CASE(shared_memory_of_both_kinds) {
     static_and_dynamic_shared<<<5, 100, 800>>>(out);
     EXPECT_EACH(out, (99 - i % 100 + i / 100) * 100 + i % 100 % 33);
 }
+
+__global__ void aligned_addresses(u64 *addresses) {
+    __shared__ __align__(512) char in_shared[3];
+    __align__(256) char in_local[3];
+    addresses[2 * threadIdx.x] = u64(in_shared);
+    addresses[2 * threadIdx.x + 1] = u64(in_local);
+}
+
+CASE(generic_addresses_keep_large_alignments) {
+    Array<u64> addresses(2 * 40);
+    aligned_addresses<<<1, 40>>>(addresses);
+    FINISH();
+    auto values = addresses.read();
+    for (u32 i = 0; i < values.size(); i++) EXPECT_EQ(values[i] % (i % 2 ? 256 : 512), 0);
+}

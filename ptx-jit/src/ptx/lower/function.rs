@@ -111,6 +111,7 @@ impl<'a> Lowerer<'a> {
             self.frame.bytes = limits::LOCAL_BYTES.check(align)? as u32;
         }
         self.frame.notes.frame_align = align as u32;
+        self.kernel.info.local_alignment = self.kernel.info.local_alignment.max(align as u32);
         self.ir.set(self.frame_base, base);
         self.ir.set(self.stack_top, base + self.late(Late::FrameBytes));
         if !self.is_kernel {
