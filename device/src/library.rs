@@ -42,7 +42,10 @@ impl Code {
         Ok(units)
     }
 
-    pub fn link(units: Vec<String>) -> std::result::Result<Self, Failure> {
+    pub fn link(mut units: Vec<String>) -> std::result::Result<Self, Failure> {
+        if units.iter().any(|unit| unit.contains("cudaCGGetIntrinsicHandle")) {
+            units.push(include_str!("grid_group.ptx").into());
+        }
         let bytes = units.iter().map(String::len).sum();
         let ptx = with_compiler_stack(|| ptx_jit::Module::new(units))?
             .with_tools(Machine::get().map(|machine| machine.settings.tools()).unwrap_or_default());

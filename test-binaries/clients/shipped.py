@@ -30,8 +30,8 @@ def check(target, pattern, folder):
     path, root = folder / "outcomes", next(parent for parent in target.parents if parent.name == "site-packages")
     path.touch()
     environment = os.environ | {"PYTHONPATH": str(HERE), "SHIPPED_OUTCOMES": str(path), "SHIPPED_PATTERN": pattern}
-    command = [sys.executable, "-m", "pytest", "-pshipped", "-pno:cacheprovider", "--capture=sys", "-q", target]
-    command += ["--tb=short", "--no-summary"]
+    command = [sys.executable, "-m", "pytest", "-pshipped", "-pno:cacheprovider", "--capture=no", "-q", target]
+    command += ["--tb=short", "--no-summary", "-pno:subtests"]
     command += ["--import-mode=importlib", "-oconsider_namespace_packages=true"]
     while True:
         before = len(read_table(path))

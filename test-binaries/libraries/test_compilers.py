@@ -9,6 +9,15 @@ import pytest
 from harness import Buffer, Library, driver
 
 SOURCE = 'extern "C" __global__ void square(int *x) { x[threadIdx.x] *= x[threadIdx.x]; }'
+GRID_SOURCE = """
+extern "C" __global__ void rotate(int *x) {
+    for (int turn = 0; turn < 3; turn++) {
+        int next = x[(blockIdx.x * 40 + threadIdx.x + 40) % 320];
+        cudaCGSynchronize(cudaCGGetIntrinsicHandle(cudaCGScopeGrid), 0);
+        x[blockIdx.x * 40 + threadIdx.x] = next;
+        cudaCGSynchronize(cudaCGGetIntrinsicHandle(cudaCGScopeGrid), 0);
+    }
+}"""
 PTX_INPUT = 2
 
 
@@ -34,9 +43,9 @@ class Compiler(Library):
         return data
 
 
-def compile_source(options, form):
+def compile_source(options, form, source=SOURCE):
     nvrtc = Compiler("libnvrtc.so.13", options)
-    program = nvrtc.output("nvrtcCreateProgram", text(SOURCE), None, 0, None, None)
+    program = nvrtc.output("nvrtcCreateProgram", text(source), None, 0, None, None)
     nvrtc("nvrtcCompileProgram", program, *nvrtc.options)
     return nvrtc.result("nvrtcGet" + form, program)
 
@@ -61,3 +70,11 @@ def test_nvjitlink():
     linker("nvJitLinkAddData", link, PTX_INPUT, ptx, len(ptx), text("square"))
     linker("nvJitLinkComplete", link)
     assert_runs(linker.result("nvJitLinkGetLinkedCubin", link))
+
+
+def test_the_device_runtimes_grid_barrier_is_provided():
+    cuda, data = driver(), Buffer(np.arange(320, dtype=np.int32))
+    module = cuda.output("cuModuleLoadData", compile_source(["-arch=compute_80", "-rdc=true"], "PTX", GRID_SOURCE))
+    function, address = cuda.output("cuModuleGetFunction", module, text("rotate")), np.array([data.address])
+    cuda("cuLaunchCooperativeKernel", function, 8, 1, 1, 40, 1, 1, 0, None, np.array([address.ctypes.data]))
+    assert list(data.read()) == list(np.roll(data.initial, -120))
