@@ -15,7 +15,9 @@
 namespace cg = cooperative_groups;
 
 template <int size> __global__ void combine_in_tiles(u32 *out) {
-    auto tile = cg::tiled_partition<size>(cg::this_thread_block());
+    // Before compute capability 8.0, tiles of several warps have no memory unless they are given it.
+    __shared__ cg::block_tile_memory<> scratch;
+    auto tile = cg::tiled_partition<size>(cg::this_thread_block(scratch));
     u32 t = threadIdx.x;
     out[t] = cg::reduce(tile, t, cg::greater<u32>()) | tile.shfl(t, 1) << 8 | cg::inclusive_scan(tile, t % 2) << 16 |
              tile.any(t == 70) << 24;
