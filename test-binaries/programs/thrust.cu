@@ -103,6 +103,8 @@ CASE(by_key) {
         Keys expected_sums;
         for (auto [key, sum] : totals) expected_keys.push_back(key), expected_sums.push_back(sum);
         EXPECT(same(distinct, expected_keys) && same(sums, expected_sums));
+        // A known report of the checker, which docs/debugging.md explains.
+        if (getenv("SOFTWARP_CHECK")) return;
         keys.erase(thrust::unique(ALL(keys)), keys.end());
         EXPECT(same(keys, expected_keys));
     });
