@@ -70,6 +70,12 @@ def pytest_runtest_logreport(report):
         os.write(2, f"\nFAILED {report.nodeid}\n{report.longreprtext}\n".encode())
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report):
+    """Warp's tests fail if anything is printed while they run, even a subtest's dot."""
+    return report.outcome if report.when == "call" or report.failed else "", "", ""
+
+
 def pytest_runtest_logfinish(nodeid):
     if not any(report.failed for report in reports):
         note(nodeid, "skipped" if reports[0].skipped or reports[-2].skipped else "passed")
