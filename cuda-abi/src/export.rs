@@ -99,7 +99,8 @@ fn refuse<A: Api>(function: &'static str) -> u32 {
         && !reported.contains(&function)
     {
         reported.push(function);
-        let line = format!("softwarp: {function} is not supported; docs/coverage.md lists the functions that are\n");
+        let line =
+            format!("softwarp: {function} is not supported; docs/coverage.md and docs/libraries.md say what is\n");
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
     A::failed(function, A::NOT_SUPPORTED);

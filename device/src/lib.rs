@@ -17,6 +17,7 @@ mod kernel_host;
 mod launch;
 mod library;
 pub mod limits;
+mod log;
 mod machine;
 pub mod memory;
 mod native;

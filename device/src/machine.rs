@@ -8,7 +8,6 @@ use crate::{Context, Error, Result, report};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
-use tracing_subscriber::prelude::*;
 
 /// Programs size cooperative grids by this count, and some need 32 large blocks at once.
 const MIN_MULTIPROCESSORS: usize = 16;
@@ -48,12 +47,7 @@ impl Machine {
         let settings = Settings::from_environment().map_err(|message| Error::InvalidValue.because(message))?;
         crate::settings::unknown_variables().for_each(|message| report(&message));
         Error::NoDevice.unless(!settings.visible_devices.is_empty())?;
-        if let Some(filter) = settings.log.clone() {
-            let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
-            if let Err(error) = tracing_subscriber::registry().with(output).with(filter).try_init() {
-                report(&format!("SOFTWARP_LOG has no effect: {error}"));
-            }
-        }
+        settings.log.iter().cloned().for_each(crate::log::start);
         settings
             .profile
             .iter()

@@ -50,3 +50,13 @@ fn a_shell_takes_the_exports_and_the_completions() {
     let outcome = run.arg(dist().join("bin/softwarp")).arg(everyday()).outcome();
     assert!(outcome.code == Some(0) && outcome.stdout.starts_with("3\ncomplete "), "{outcome}");
 }
+
+#[test]
+fn the_log_holds_the_calls_that_exit_handlers_make() {
+    let outcome = Run::new(&everyday(), Engine::Jit).arg("vector_add").env("SOFTWARP_LOG", "api=trace").outcome();
+    let last = outcome.stderr.lines().last();
+    assert!(
+        outcome.code == Some(0) && last.is_some_and(|line| line.contains("cuDevicePrimaryCtxRelease")),
+        "{outcome}"
+    );
+}

@@ -69,6 +69,16 @@ fn address_modes_and_filters() {
 }
 
 #[test]
+fn periodic_modes_hold_far_from_the_origin() {
+    let cases = [(Wrap, "8388609.0", 25.0), (Wrap, "-1e20", 25.0), (Mirror, "8388609.0", 40.0), (Mirror, "3e38", 10.0)];
+    for (address_x, x, expected) in cases {
+        let texture = Texture { address_x, linear_filter: true, normalized_coordinates: true, ..Texture::default() };
+        let found = fetch(texture, &[[4, 1, 1]], "tex.1d.v4.f32.f32", &format!("[%d0, {{{x}}}]"));
+        assert_eq!(found[0], expected, "{address_x:?} at {x}");
+    }
+}
+
+#[test]
 fn geometries_pick_the_right_texels() {
     let (nearest, linear) = (Texture::default(), Texture { linear_filter: true, ..Texture::default() });
     let cube = Texture { normalized_coordinates: true, address_x: Clamp, address_y: Clamp, ..nearest };

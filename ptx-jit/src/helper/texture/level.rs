@@ -142,6 +142,10 @@ impl Level<'_, '_> {
         outcome
     }
 
+    fn mode(&self, axis: usize) -> AddressMode {
+        [self.texture.address_x, self.texture.address_y, self.texture.address_z][axis]
+    }
+
     fn channels(&self) -> usize {
         self.texture.channels.into()
     }
@@ -176,7 +180,12 @@ impl Level<'_, '_> {
     #[inline(always)]
     fn locate(&self, points: &Points, axis: usize, shift: f32) -> (Lanes, Floats) {
         let scale = if self.texture.normalized_coordinates { self.extents.extent(axis) as f32 } else { 1.0 };
-        let positions: Floats = from_fn(|lane| points.coordinates[axis][lane] * scale - shift);
+        let mut coordinates = points.coordinates[axis];
+        // Taking whole periods off is exact, and scaling first would not be. Two suit `Wrap` and `Mirror` alike.
+        if self.texture.normalized_coordinates && matches!(self.mode(axis), AddressMode::Wrap | AddressMode::Mirror) {
+            coordinates = from_fn(|lane| coordinates[lane] - 2.0 * (0.5 * coordinates[lane]).trunc());
+        }
+        let positions: Floats = from_fn(|lane| coordinates[lane] * scale - shift);
         let mut indices: Lanes = from_fn(|lane| floor(positions[lane]).1);
         let mut weights: Floats = from_fn(|lane| quantized(positions[lane] - floor(positions[lane]).0));
         for lane in lanes_of(self.mask & !mask_of(|lane| positions[lane].abs() < ROUNDS_BELOW)) {
@@ -194,7 +203,7 @@ impl Level<'_, '_> {
         let outside = self.mask & mask_of(|lane| indices[lane] >= extent as u32);
         for lane in lanes_of(outside) {
             let index = indices[lane] as i32;
-            indices[lane] = match [texture.address_x, texture.address_y, texture.address_z][axis] {
+            indices[lane] = match self.mode(axis) {
                 AddressMode::Border => return Resolved(indices, outside),
                 AddressMode::Wrap if texture.normalized_coordinates => index.rem_euclid(extent),
                 AddressMode::Mirror if texture.normalized_coordinates => {
