@@ -17,7 +17,7 @@ use std::process::ExitCode;
 struct Options {
     /// Run only the kernels and rows whose names contain one of these
     names: Vec<String>,
-    /// The tables to make [default: all, or with names the kernels and native rows]
+    /// The tables to make [default: all but checks, or with names the kernels and native rows]
     #[arg(long, short, value_delimiter = ',')]
     tables: Vec<Section>,
     #[arg(long, short, default_value = "run")]
@@ -65,7 +65,7 @@ impl Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     let sections = match (&options.tables[..], &options.names[..]) {
-        ([], []) => Section::value_variants(),
+        ([], []) => Section::value_variants().strip_suffix(&[Section::Checks]).expect("the slow one is last"),
         ([], _) => &[Section::Kernels, Section::Native],
         (chosen, _) => chosen,
     };
