@@ -58,10 +58,15 @@ pub fn widen_accesses(function: &mut Function) {
     });
 }
 
+/// Whether vectors have it only where [`Target::has_wide_integers`].
+pub fn is_wide_integer(op: IntOp, ty: Type) -> bool {
+    ty == B64 && matches!(op, MinS | MinU | MaxS | MaxU | ShrS)
+}
+
 /// Whether [`expand`] might change an instruction.
 pub fn concerns(inst: &Inst) -> bool {
     match inst.op {
-        Op::Int(op) => op.is_division() || inst.ty == B64 && matches!(op, MinS | MinU | MaxS | MaxU | ShrS),
+        Op::Int(op) => op.is_division() || is_wide_integer(op, inst.ty),
         Op::Float(FloatOp::Min | FloatOp::Max, mode) => mode.denormals == Denormals::Flush,
         Op::Float(FloatOp::RsqrtApprox, mode) => mode.denormals == Denormals::Keep,
         Op::Convert(conversion, _) => !matches!(conversion, FloatToFloat | HalfToFloat | FloatToHalf),

@@ -5,12 +5,14 @@ use super::permute::Wanted;
 use super::values::{Registers, Slice, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
+use crate::passes::expand;
 use Type::{B1, B32, B64};
 
 impl Lowering<'_> {
-    /// Whether [`Self::compute`] can do it.
+    /// Whether [`Self::compute`] can do it. What was left unexpanded as a scalar may vary by now, in a gang for one.
     pub(super) fn has_vector_form(&self, inst: &Inst) -> bool {
         match inst.op {
+            Op::Int(op) if expand::is_wide_integer(op, inst.ty) => self.out.target.has_wide_integers(),
             Op::Int(op) => !op.is_division(),
             Op::Convert(conversion, _) => self.out.target.converts(conversion, inst.ty, self.ty(inst.args[0])),
             Op::CountOnes => false,

@@ -255,3 +255,29 @@ fn compiled_lanes_pass_through_shared_memory_in_step() {
         assert_eq!(found.unwrap()[..32], each_lane(|lane| if lane < 16 { lane + 17 } else { 0 }), "{engine:?}");
     }
 }
+
+/// Such a value is a scalar in one warp, and a vector where two run in step.
+#[test]
+fn wide_operations_on_a_value_that_differs_by_warp() {
+    let (values, other) = ([0x8000_0001_0000_0009_u64, 0x0000_0001_ffff_0000], 0x0000_0002_0000_0007_u64);
+    let cases: [(&str, &dyn Fn(u64) -> u64); 5] = [
+        ("min.u64 %d1, %d1, %d2", &|a| a.min(other)),
+        ("max.u64 %d1, %d1, %d2", &|a| a.max(other)),
+        ("min.s64 %d1, %d1, %d2", &|a| (a as i64).min(other as i64) as u64),
+        ("max.s64 %d1, %d1, %d2", &|a| (a as i64).max(other as i64) as u64),
+        ("shr.s64 %d1, %d1, 7", &|a| (a as i64 >> 7) as u64),
+    ];
+    for (instruction, reference) in cases {
+        // Only a kernel with a loop is paired for AVX2.
+        let body = format!(
+            "shr.u32 %r1, %id, 5; mad.wide.u32 %d0, %r1, 8, %data; ld.global.u64 %d1, [%d0+1024];
+            ld.global.u64 %d2, [%data+1040]; cvt.u32.u64 %r2, %d2; mov.u32 %r3, %id;
+            again: mul.lo.u32 %r3, %r3, %r3; sub.u32 %r2, %r2, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra again;
+            st.global.u32 [%mine+512], %r3; {instruction}; mad.wide.u32 %d0, %id, 8, %data; st.global.u64 [%d0], %d1;"
+        );
+        let data = [&[0; 128][..], &values, &[other]].concat();
+        let expected = values.map(|value| [reference(value); 32]);
+        let found = run(&body, 64, bytemuck::cast_slice(&data));
+        assert_eq!(found[..128], *bytemuck::cast_slice::<_, u32>(&expected), "{instruction}");
+    }
+}
