@@ -5,6 +5,7 @@ use crate::kernel_host::KernelHost;
 use crate::memory::{Buffer, Kind, Owner};
 use crate::stream::Order;
 use crate::{Error, Id, Machine, Module, Result, limits, new_id};
+use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -49,7 +50,7 @@ pub struct Context {
     faulted: AtomicBool,
     fault: Mutex<Error>,
     limits: [AtomicU64; 7],
-    pub(crate) order: Mutex<Order>,
+    pub(crate) order: CachePadded<Mutex<Order>>,
     /// By the id of their library.
     pub(crate) modules: Mutex<FxHashMap<Id, Arc<Module>>>,
     pub(crate) host: Arc<KernelHost>,
@@ -70,7 +71,7 @@ impl Context {
             faulted: false.into(),
             fault: Mutex::new(Error::Unknown),
             limits: DEFAULT_LIMITS.map(Into::into),
-            order: Mutex::default(),
+            order: CachePadded::default(),
             modules: Mutex::default(),
             host: Arc::new(KernelHost::new(machine, device, id)),
         });

@@ -2,6 +2,7 @@
 
 use crate::profile::record_compile;
 use crate::{Context, Error, Failure, Id, Library, Machine, Module, Result, limits, new_id};
+use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use ptx_jit::{KernelInfo, Options, Program};
 use std::ffi::CString;
@@ -45,7 +46,7 @@ pub struct Kernel {
     /// Its function in the context of the last launch, with that context's life.
     latest: Mutex<(Id, Weak<Function>)>,
     /// How long a block took at the last launch, plus 1; or 0 before the first.
-    pub(crate) block_nanoseconds: AtomicU64,
+    pub(crate) block_nanoseconds: CachePadded<AtomicU64>,
 }
 
 impl Kernel {
@@ -134,6 +135,8 @@ impl Kernel {
     }
 }
 
+/// Aligned so that workers read it without missing whenever a launch has changed its reference count.
+#[repr(align(64))]
 pub struct Function {
     pub id: Id,
     pub kernel: Arc<Kernel>,

@@ -26,6 +26,8 @@ struct Heap {
     sizes: FxHashMap<u64, u64>,
 }
 
+/// Aligned as [`crate::Function`] is.
+#[repr(align(64))]
 pub struct KernelHost {
     machine: &'static Machine,
     device: usize,

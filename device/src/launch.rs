@@ -135,6 +135,11 @@ impl KernelLaunch {
             .contains(&self.function.kernel.block_nanoseconds.load(Relaxed).saturating_mul(self.blocks()))
     }
 
+    /// The blocks that run in `time`, by the same guess.
+    pub(crate) fn blocks_in(&self, time: Duration) -> u64 {
+        (time.as_nanos() as u64).checked_div(self.function.kernel.block_nanoseconds.load(Relaxed)).unwrap_or(0).max(1)
+    }
+
     pub(crate) fn note_time(&self, blocks: u64, time: Duration) {
         let (noted, new) = (&self.function.kernel.block_nanoseconds, time.as_nanos() as u64 / blocks + 1);
         // Small changes are not worth taking the cache line from the submitting thread.

@@ -164,6 +164,7 @@ impl Kernel {
 }
 
 /// A kernel ready to run with the [`Options`] that it was prepared for.
+#[repr(align(64))] // Keeps its reference count, which each launch changes, out of the lines that workers read.
 pub struct Program {
     info: Arc<KernelInfo>,
     polls: bool,

@@ -6,10 +6,12 @@ use ptx_jit::{BlockRunner, Progress};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Each thread's first run is this fraction of its even share, which leaves room to balance uneven blocks.
 const RUNS_PER_SHARE: u64 = 4;
+/// Balancing more finely than this costs more in claims than it saves.
+const SHORTEST_RUN: Duration = Duration::from_nanos(800);
 /// Reading the clock costs a tenth of a tiny launch of one block. A prime does not fall in step with a program's loop.
 const STARTS_PER_TIMING: u64 = 13;
 const MAX_SPARE_RUNNERS: usize = 64;
@@ -48,12 +50,13 @@ impl Slot {
         let outcome = catch_unwind(AssertUnwindSafe(|| match &task.work {
             Work::Kernel(launch) => match parked {
                 Some(parked) => self.resume(task, launch, parked),
-                None => self.start_blocks(task, launch, if launch.polls() { u64::MAX } else { parts }),
+                None if launch.polls() => self.start_blocks(task, launch, u64::MAX, 1),
+None => self.start_blocks(task, launch, parts, launch.blocks_in(SHORTEST_RUN)),
             },
             Work::Pieces(pieces) => {
-                while let Some(run) = task.claim(parts).filter(|_| task.context.fault().is_ok()) {
+                while let Some(run) = task.claim(parts, 1).filter(|_| task.context.fault().is_ok()) {
                     pieces.run(run, self.index);
-                    if task.is_exhausted() {
+                    if !task.is_divisible() {
                         break;
                     }
                 }
@@ -68,17 +71,17 @@ impl Slot {
         })
     }
 
-    fn start_blocks(&mut self, task: &Task, launch: &KernelLaunch, parts: u64) -> Outcome {
+    fn start_blocks(&mut self, task: &Task, launch: &KernelLaunch, parts: u64, least: u64) -> Outcome {
         let mut runner = self.runners.pop().unwrap_or_default();
         self.starts += 1;
         let is_timed = !task.tiny || task.is_divisible() || self.starts.is_multiple_of(STARTS_PER_TIMING);
         let (start, mut blocks_run) = (is_timed.then(Instant::now), 0);
-        while let Some(mut blocks) = task.claim(parts) {
+        while let Some(mut blocks) = task.claim(parts, least) {
             blocks_run += blocks.end - blocks.start;
             if run(task, launch, &mut runner, &mut blocks) == Progress::Parked {
                 return Outcome::Parked(Parked { runner, blocks });
             }
-            if task.is_exhausted() {
+if !task.is_divisible() || task.context.fault().is_err() {
                 break;
             }
         }

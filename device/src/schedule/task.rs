@@ -117,8 +117,9 @@ impl Task {
         if part + 1 == self.parts.len() { self.units } else { self.units / self.parts.len() as u64 * (part as u64 + 1) }
     }
 
-    /// Takes the next run of units: about `1 / divisor` of what is left, so that runs shrink towards the end.
-    pub(super) fn claim(&self, divisor: u64) -> Option<Range<u64>> {
+    /// Takes the next run of units: about `1 / divisor` of what is left, so that runs shrink towards the end, but
+    /// `least` if there are that many.
+    pub(super) fn claim(&self, divisor: u64, least: u64) -> Option<Range<u64>> {
         let count = self.parts.len();
         if count == 0 {
             return Some(0..self.units);
@@ -127,7 +128,8 @@ impl Task {
         let home = unsafe { libc::sched_getcpu() } as u32 as usize;
         (home..home + count).map(|part| part % count).find_map(|part| {
             let limit = self.end_of(part);
-            let end = |start: u64| start + (limit - start).div_ceil(divisor.div_ceil(count as u64));
+            let share = |left: u64| left.div_ceil(divisor.div_ceil(count as u64)).max(least).min(left);
+            let end = |start: u64| start + share(limit - start);
             let advance = |start: u64| (start < limit).then(|| end(start));
             self.parts[part]
                 .fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance)
