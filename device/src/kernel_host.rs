@@ -7,11 +7,14 @@ use parking_lot::Mutex;
 use ptx_jit::Region;
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// A GPU would overwrite older output past its buffer's size. This much is written out early instead.
 const MAX_PENDING_OUTPUT: usize = 8 << 20;
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+/// Each thread that shares a larger allocation than its part of this has enough lines to itself for atomics to scale.
+const DEFERRED_BYTES: u64 = 16 << 20;
 const HEAP_ALIGNMENT: u64 = 16;
 /// The epoch's low bits tell contexts apart.
 const CONTEXT_BITS: u32 = 24;
@@ -123,6 +126,11 @@ unsafe impl ptx_jit::Host for KernelHost {
 
     fn epoch(&self) -> u64 {
         self.machine.memory.regions.epoch() << CONTEXT_BITS | self.serial
+    }
+
+    fn small_private_allocation(&self, address: u64) -> Option<Range<u64>> {
+        let largest = DEFERRED_BYTES / self.machine.settings.threads as u64;
+        self.machine.memory.private_range(address).filter(|range| range.end - range.start <= largest)
     }
 
     fn print(&self, text: &[u8]) {

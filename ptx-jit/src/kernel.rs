@@ -158,6 +158,7 @@ impl Kernel {
             info: self.info.clone(),
             polls: !is_closed && self.code.polls(),
             symbol_count: self.code.symbol_count(),
+            writes_atomically: self.code.writes_atomically(),
             body,
         })
     }
@@ -169,6 +170,7 @@ pub struct Program {
     info: Arc<KernelInfo>,
     polls: bool,
     pub(crate) symbol_count: usize,
+    pub(crate) writes_atomically: bool,
     body: Body,
 }
 

@@ -5,4 +5,5 @@
 #include "kernels/control.h"
 #include "kernels/indices.h"
 #include "kernels/memory.h"
+#include "kernels/reductions.h"
 #include "kernels/warps.h"

@@ -104,6 +104,14 @@ impl Memory {
         })
     }
 
+    /// The allocation that holds `address`, if it is device memory that no other process can have opened.
+    pub(crate) fn private_range(&self, address: u64) -> Option<Range<u64>> {
+        let found = self.find(address).filter(|found| found.kind == Kind::Device)?;
+        matches!(found.owner, Owner::Program(_) | Owner::Driver(_) | Owner::Pool(_)).then_some(())?;
+        let is_shared = self.bank(Kind::Device, found.device).with_zone(|zone| Ok(zone.shares(found.address)));
+        (is_shared == Ok(false)).then(|| found.range())
+    }
+
     pub fn import(&'static self, handle: &SharedHandle, device: usize, context: Id) -> Result<u64> {
         let window = Window::new(self, &handle.open()?, handle.offset, handle.size)?;
         let address = window.range.start + handle.offset % GRANULE;

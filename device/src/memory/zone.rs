@@ -96,6 +96,11 @@ impl Zone {
         Ok(file)
     }
 
+    /// An allocation is shared as a whole, so one address stands for it.
+    pub fn shares(&self, address: u64) -> bool {
+        self.shared.contains(&self.granules(address, 1).start)
+    }
+
     pub fn release(&mut self, start: u64, size: u64, regions: &Regions) {
         self.free.give(start, size);
         let mut granules = self.granules(start, size);

@@ -51,7 +51,7 @@ impl Slot {
             Work::Kernel(launch) => match parked {
                 Some(parked) => self.resume(task, launch, parked),
                 None if launch.polls() => self.start_blocks(task, launch, u64::MAX, 1),
-None => self.start_blocks(task, launch, parts, launch.blocks_in(SHORTEST_RUN)),
+                None => self.start_blocks(task, launch, parts, launch.blocks_in(SHORTEST_RUN)),
             },
             Work::Pieces(pieces) => {
                 while let Some(run) = task.claim(parts, 1).filter(|_| task.context.fault().is_ok()) {
@@ -76,14 +76,14 @@ None => self.start_blocks(task, launch, parts, launch.blocks_in(SHORTEST_RUN)),
         self.starts += 1;
         let is_timed = !task.tiny || task.is_divisible() || self.starts.is_multiple_of(STARTS_PER_TIMING);
         let (start, mut blocks_run) = (is_timed.then(Instant::now), 0);
-        while let Some(mut blocks) = task.claim(parts, least) {
-            blocks_run += blocks.end - blocks.start;
-            if run(task, launch, &mut runner, &mut blocks) == Progress::Parked {
-                return Outcome::Parked(Parked { runner, blocks });
-            }
-if !task.is_divisible() || task.context.fault().is_err() {
-                break;
-            }
+        let mut claim = || {
+            let may_have_more = (blocks_run == 0 || task.is_divisible()) && task.context.fault().is_ok();
+            may_have_more.then(|| task.claim(parts, least))?.inspect(|blocks| blocks_run += blocks.end - blocks.start)
+        };
+        if let Some(mut blocks) = claim()
+            && run(task, launch, &mut runner, &mut blocks, &mut claim) == Progress::Parked
+        {
+            return Outcome::Parked(Parked { runner, blocks });
         }
         if let Some(start) = start.filter(|_| blocks_run > 0) {
             launch.note_time(blocks_run, start.elapsed());
@@ -93,7 +93,7 @@ if !task.is_divisible() || task.context.fault().is_err() {
     }
 
     fn resume(&mut self, task: &Task, launch: &KernelLaunch, mut parked: Parked) -> Outcome {
-        if run(task, launch, &mut parked.runner, &mut parked.blocks) == Progress::Parked {
+        if run(task, launch, &mut parked.runner, &mut parked.blocks, &mut || None) == Progress::Parked {
             return Outcome::Parked(parked);
         }
         if self.runners.len() < MAX_SPARE_RUNNERS {
@@ -104,12 +104,18 @@ if !task.is_divisible() || task.context.fault().is_err() {
 }
 
 /// After any fault in the context, blocks are dropped instead of run.
-fn run(task: &Task, launch: &KernelLaunch, runner: &mut BlockRunner, blocks: &mut Range<u64>) -> Progress {
+fn run(
+    task: &Task,
+    launch: &KernelLaunch,
+    runner: &mut BlockRunner,
+    blocks: &mut Range<u64>,
+    more: &mut dyn FnMut() -> Option<Range<u64>>,
+) -> Progress {
     if task.context.fault().is_err() {
         runner.abandon();
         return Progress::Done;
     }
-    runner.run(&launch.launch, blocks).unwrap_or_else(|fault| {
+    runner.run_more(&launch.launch, blocks, more).unwrap_or_else(|fault| {
         launch.report_fault(&fault);
         Progress::Done
     })

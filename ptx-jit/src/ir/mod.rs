@@ -137,6 +137,14 @@ impl Code {
         insts.map(|inst| if let Op::Symbol(index) = inst.op { index as usize + 1 } else { 0 }).max().unwrap_or(0)
     }
 
+    /// Whether it has a write that must not fall in the middle of another block's atomic.
+    pub fn writes_atomically(&self) -> bool {
+        self.functions.values().flat_map(|function| function.insts.values()).any(|inst| match inst.op {
+            Op::Atomic(_, access) | Op::Store(access) => access.is_shared_by_cpus(),
+            op => matches!(op, Op::Helper(crate::helper::Helper::WideAtomic(_))),
+        })
+    }
+
     pub fn polls(&self) -> bool {
         self.functions.values().any(|function| function.insts.values().any(|inst| inst.op.effect() == Effect::Polls))
     }

@@ -58,6 +58,8 @@ pub struct Compiled {
     parks: bool,
     /// As [`Flow::is_closed`].
     pub is_closed: bool,
+    /// As [`warp::may_defer_atomics`].
+    pub may_defer_atomics: bool,
     gang_warps: usize,
     frame_size: usize,
     scratch_size: usize,
@@ -178,6 +180,7 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
         saved,
         parks,
         is_closed,
+        may_defer_atomics: warp::may_defer_atomics(&flow, info),
         gang_warps,
         frame_size,
         scratch_size,

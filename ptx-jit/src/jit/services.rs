@@ -3,10 +3,11 @@
 use super::Frame;
 use super::site::{Action, Index, Service, SpanCheck, Window, WindowForm};
 use crate::helper::HelperCall;
-use crate::ir::{Access, Op, Space, Type, eval};
+use crate::ir::{Access, AtomicOp, Op, Space, Type, eval};
 use crate::runtime::access::{self, Operand};
+use crate::runtime::update::Batch;
 use crate::runtime::{
-    BlockMemory, Context, Fault, FaultKind, GANG_ROWS, LaneFault, Launch, ScalarOperands, collective,
+    BlockMemory, Context, Fault, FaultKind, GANG_ROWS, LaneFault, Launch, ScalarOperands, TABLE_ROWS, collective,
 };
 use crate::{Lanes, MARGIN, Region, WARP_SIZE, lanes_of};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -41,11 +42,28 @@ pub unsafe extern "C" fn serve(session: &mut Session, site: u32, frame: &Frame) 
             context.operands.base = pointer;
             Ok(())
         }
+        &Service::Update(update, wants_results) => {
+            let tables = context.args.as_flattened();
+            let [indices, operands, replacements] = [0, 1, 2].map(|table| &tables[table * TABLE_ROWS * WARP_SIZE..]);
+            let ScalarOperands { base, lanes, .. } = context.operands;
+            let lanes = lanes & (u64::MAX >> (64 - launch.program.loaded().compiled.gang_warps * WARP_SIZE));
+            let batch = Batch { update, base, lanes, indices, operands, replacements };
+            // SAFETY: the runner keeps its backlog while blocks run. The code has checked the addresses against the
+            // site's window, which is forgotten when deferring starts.
+            unsafe { (*context.backlog).update(batch, wants_results.then_some(context.results.as_flattened_mut())) };
+            Ok(())
+        }
         service => (0..launch.program.loaded().compiled.gang_warps).try_for_each(|member| {
             let in_gang = |fault: LaneFault| LaneFault { lane: fault.lane + member * WARP_SIZE, ..fault };
             perform(service, launch, context, (warp + member, member), window, site.line).map_err(in_gang)
         }),
     }));
+    // SAFETY: as above; `window` is no longer in use.
+    unsafe {
+        if std::mem::take(&mut (*context.backlog).outdates_windows) {
+            windows(context).write_bytes(0, launch.program.loaded().compiled.sites.len());
+        }
+    }
     let outcome =
         outcome.unwrap_or_else(|panic| Err(FaultKind::Internal(crate::error::panic_text(&panic).into()).in_lane(0)));
     outcome.map_err(|fault| session.fault = Some(Box::new(fault.locate(context, warp, line)))).is_ok()
@@ -73,30 +91,24 @@ fn perform(
             if let Some(index) = index {
                 expand_addresses(args, operands.base, index);
             }
-            if let Action::Atomic(op) = action
-                && form.is_none()
-            {
-                // Such a site has no other use for its window than to remember a region.
-                memory.assume(Region { start: window.start, end: window.start + window.count, writable: true });
-                access::atomic(memory, op, access, lanes, args, results)?;
-                let Region { start, end, writable } = memory.recent();
-                *window = Window { start, count: if writable { end - start } else { 0 } };
-                return Ok(());
-            }
+            let (target, rest) = match action {
+                Action::Atomic(op) if access.space == Space::Generic => defer(memory, op, access, lanes, args),
+                _ => (None, lanes),
+            };
             match action {
                 Action::Load => access::load(memory, access, lanes, args, results)?,
                 Action::Store => access::store(memory, access, lanes, args)?,
-                Action::Atomic(op) => access::atomic(memory, op, access, lanes, args, results)?,
+                Action::Atomic(op) => access::atomic(memory, op, access, rest, args, results)?,
                 Action::Check => access::check(memory, access, lanes, args)?,
             }
             if let Some(form) = form {
                 let address =
                     Operand::take(&mut &args[..], access.space.address_type()).get(lanes.trailing_zeros() as usize);
-                let is_usable =
-                    matches!(action, Action::Load | Action::Check) || memory.region(access.space, address).writable;
+                let region = target.unwrap_or_else(|| memory.region(access.space, address));
+                let is_usable = matches!(action, Action::Load | Action::Check) || region.writable;
                 let centre = if index.is_some() { operands.base } else { address };
                 *window =
-                    if is_usable { vector_window(memory, access, form, address, centre) } else { Window::default() };
+                    if is_usable { vector_window(region, access, form, address, centre) } else { Window::default() };
             }
         }
         Service::Helper(helper, rows) => {
@@ -111,9 +123,30 @@ fn perform(
         Service::Unassembled => context.operands.base = (lanes & !collective::assembled(&args[0], lanes, live)).into(),
         Service::Evaluate { op, ty, from } => evaluate(op, ty, from, lanes, args, results),
         Service::Trap(trap) => return Err(FaultKind::Trap(trap).in_lane(lanes.trailing_zeros() as usize)),
-        Service::Park { .. } | Service::Check(_) => unreachable!("{service:?} is not served by warp"),
+        Service::Park { .. } | Service::Check(_) | Service::Update(..) => {
+            unreachable!("{service:?} is not served by warp")
+        }
     }
     Ok(())
+}
+
+/// Gives the first lane's target if it deferred all lanes, and the lanes that it did not.
+fn defer(
+    memory: &mut BlockMemory,
+    op: AtomicOp,
+    access: Access,
+    lanes: u32,
+    mut args: &[Lanes],
+) -> (Option<Region>, u32) {
+    let (addresses, operands) = (Operand::take(&mut args, Type::B64), Operand::take(&mut args, access.element_type()));
+    let (host, mut first) = (&*memory.launch.host, None);
+    for lane in lanes_of(lanes) {
+        match memory.backlog().adopt(host, op, access.size, addresses.get(lane), operands.get(lane)) {
+            Some(target) => first = first.or(Some(target)),
+            None => return (None, lanes >> lane << lane),
+        }
+    }
+    (first, 0)
 }
 
 /// Turns a row of indices into two rows of addresses.
@@ -140,8 +173,7 @@ fn window_between(start: i128, end: i128, valid: u64, unit: u32, size: i128) -> 
 }
 
 /// The window around an address that an active lane has just used.
-fn vector_window(memory: &mut BlockMemory, access: Access, form: WindowForm, address: u64, centre: u64) -> Window {
-    let region = memory.region(access.space, address);
+fn vector_window(region: Region, access: Access, form: WindowForm, address: u64, centre: u64) -> Window {
     let reach = form.step.map(|step| i128::from(step) << 30);
     let start = reach.map_or(0, |reach| i128::from(centre) - reach).max(region.start.into());
     let end = reach.map_or(i128::MAX, |reach| start + 2 * reach - i128::from(form.unit)).min(region.end.into());

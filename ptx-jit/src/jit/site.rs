@@ -3,6 +3,7 @@
 use crate::helper::Helper;
 use crate::ir::{Access, AtomicOp, Collective, Op, Space, Trap, Type};
 use crate::runtime::Wait;
+use crate::runtime::update::Update;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ pub enum Service {
         index: Option<Index>,
         window: Option<WindowForm>,
     },
+    /// Global atomics on checked addresses: the `base` operand plus a table of indices. The flag asks for results.
+    Update(Update, bool),
     /// With the number of operand rows, as for the next.
     Helper(Helper, u8),
     Collective(Collective, u8),

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, lane by lane: all of the interpreter's, and those that generated code leaves to Rust.
 
 use super::{BlockMemory, LaneFault};
-use crate::ir::{Access, AtomicOp, Denormals, IntOp, Order, Space, Type, eval};
+use crate::ir::{Access, AtomicOp, Denormals, Order, Type, eval};
 use crate::{Lanes, lanes_of};
 
 /// Reads operands from rows, where a `B64` takes two: its low words, then its high words.
@@ -94,14 +94,25 @@ pub fn store(memory: &mut BlockMemory, access: Access, mask: u32, mut args: &[La
     Ok(())
 }
 
+#[cold]
+fn flushed_sum(a: u64, b: u64) -> u64 {
+    let [a, b] = [a, b].map(|term| f32::from_bits(eval::flush(term) as u32));
+    eval::flush((a + b).to_bits().into())
+}
+
 #[inline(always)]
-fn combine(op: AtomicOp, ty: Type, old: u64, operand: u64, new: u64) -> u64 {
+pub(super) fn combine(op: AtomicOp, ty: Type, old: u64, operand: u64, new: u64) -> u64 {
     let single = |bits: u64| f32::from_bits(bits as u32);
     match op {
         AtomicOp::Int(op) => eval::integer(op, ty, old, operand) & ty.mask(),
         AtomicOp::FloatAdd(_) if ty == Type::B64 => (f64::from_bits(old) + f64::from_bits(operand)).to_bits(),
         AtomicOp::FloatAdd(Denormals::Flush) => {
-            eval::flush((single(eval::flush(old)) + single(eval::flush(operand))).to_bits().into())
+            // A denormal term is lost in the rounding of any larger sum.
+            const LARGE: f32 = 1e-29;
+            match single(old) + single(operand) {
+                sum if sum.abs() > LARGE => sum.to_bits().into(),
+                _ => flushed_sum(old, operand),
+            }
         }
         AtomicOp::FloatAdd(_) => (single(old) + single(operand)).to_bits().into(),
         AtomicOp::Increment if old >= operand => 0,
@@ -120,73 +131,17 @@ pub fn atomic(
     op: AtomicOp,
     access: Access,
     mask: u32,
-    args: &[Lanes],
+    mut args: &[Lanes],
     results: &mut [Lanes],
 ) -> Result<(), LaneFault> {
-    // Each closure gets a loop of its own, which the commonest operations are worth.
-    const ADD: AtomicOp = AtomicOp::Int(IntOp::Add);
-    const SUM: AtomicOp = AtomicOp::FloatAdd(Denormals::Flush);
-    let (rows, ty) = ((mask, args, results), access.element_type());
-    match (op, access.size) {
-        (ADD, 4) => update_lanes::<4, true>(memory, access, rows, |old, a, b| combine(ADD, Type::B32, old, a, b)),
-        (ADD, 8) => update_lanes::<8, true>(memory, access, rows, |old, a, b| combine(ADD, Type::B64, old, a, b)),
-        (SUM, 4) => update_lanes::<4, false>(memory, access, rows, |old, a, b| combine(SUM, Type::B32, old, a, b)),
-        (_, 2) => {
-            update_lanes::<2, false>(memory, access, rows, |old, a, b| combine(op, ty, old, a & 0xffff, b & 0xffff))
-        }
-        (_, 4) => update_lanes::<4, false>(memory, access, rows, |old, a, b| combine(op, Type::B32, old, a, b)),
-        _ => update_lanes::<8, false>(memory, access, rows, |old, a, b| combine(op, Type::B64, old, a, b)),
-    }
-}
-
-#[inline(always)]
-fn prefetch_for_writing(address: u64) {
-    // SAFETY: a prefetch is only a hint, at any address.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
-    }
-}
-
-/// A sum needs no second try, if `ADDS`.
-fn update_lanes<const SIZE: u32, const ADDS: bool>(
-    memory: &mut BlockMemory,
-    access: Access,
-    (mask, mut args, results): (u32, &[Lanes], &mut [Lanes]),
-    combine: impl Fn(u64, u64, u64) -> u64,
-) -> Result<(), LaneFault> {
-    let ty = if SIZE == 8 { Type::B64 } else { Type::B32 };
+    let (ty, size) = (access.element_type(), u32::from(access.size));
     let address = Operand::take(&mut args, access.space.address_type());
     let operand = Operand::take(&mut args, ty);
     let new = if args.len() < row_count(ty) { operand } else { Operand::take(&mut args, ty) };
-    if access.space == Space::Generic {
-        // Each locked update waits for its line, so ask for all of them first.
-        lanes_of(mask).for_each(|lane| prefetch_for_writing(address.get(lane)));
-    }
-    let mut rest = mask;
-    while let Some(first) = lanes_of(rest).next() {
-        // Neighbours with the same address share one update.
-        let (target, before) = (address.get(first), rest);
-        rest &= rest - 1;
-        while lanes_of(rest).next().is_some_and(|lane| address.get(lane) == target) {
-            rest &= rest - 1;
-        }
-        let place = memory.place(first, access.space, target, (SIZE, SIZE), true)?;
-        let mut apply = |old: u128| {
-            let mut value = old as u64;
-            for lane in lanes_of(before ^ rest) {
-                put(results, ty, 0, lane, value);
-                value = combine(value, operand.get(lane), new.get(lane));
-            }
-            value.into()
-        };
-        if ADDS {
-            apply(place.add(lanes_of(before ^ rest).map(|lane| operand.get(lane)).fold(0, u64::wrapping_add).into()));
-        } else {
-            place.update(apply);
-        }
+    for lane in lanes_of(mask) {
+        let [operand, new] = [operand, new].map(|row| row.get(lane) & (u64::MAX >> (64 - 8 * size)));
+        let update = |old: u128| combine(op, ty, old as u64, operand, new).into();
+        put(results, ty, 0, lane, memory.update(lane, access.space, address.get(lane), size, update)? as u64);
     }
     Ok(())
 }

@@ -12,6 +12,8 @@ pub const ROWS: usize = 64;
 pub const MAX_GANG_WARPS: usize = 2;
 /// The rows of each warp, where several run in step.
 pub const GANG_ROWS: usize = ROWS / MAX_GANG_WARPS;
+/// The rows of a table, which has an entry of up to 8 bytes for each lane of a gang.
+pub const TABLE_ROWS: usize = 2 * MAX_GANG_WARPS;
 const MAX_PARAMETER_BYTES: usize = 32 << 10;
 const MAX_SHARED_BYTES: usize = 232 << 10;
 /// As on a GPU, an access just past the end of shared memory goes unnoticed.
@@ -69,7 +71,9 @@ pub struct Context {
     pub address: u64,
     pub linkage: Linkage,
     pub operands: ScalarOperands,
-    padding: [u64; 3],
+    /// That of the runner, while it runs.
+    pub backlog: *mut super::Backlog,
+    padding: [u64; 2],
     /// For each warp, the lanes that exist and have not exited.
     pub live: [u32; MAX_WARPS],
     pub parameters: [u8; MAX_PARAMETER_BYTES],

@@ -24,6 +24,12 @@ pub unsafe trait Host: Send + Sync {
     /// never give the same number.
     fn epoch(&self) -> u64;
 
+    /// The allocation that holds `address`, if only this process's kernels can do atomics on it, and it is so small
+    /// that one thread at a time does those faster than all at once.
+    fn small_private_allocation(&self, _address: u64) -> Option<std::ops::Range<u64>> {
+        None
+    }
+
     /// The output of one thread's `printf`.
     fn print(&self, text: &[u8]);
 

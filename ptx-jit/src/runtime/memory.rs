@@ -1,6 +1,6 @@
 //! Checked access to everything that a block can address.
 
-use super::{Context, FaultKind, LaneFault, Launch, Region};
+use super::{Backlog, Context, FaultKind, LaneFault, Launch, Region};
 use crate::ir::Space;
 use crate::{Lanes, WARP_SIZE, lanes_of};
 use portable_atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU128, Ordering::SeqCst};
@@ -95,13 +95,11 @@ impl<'a> BlockMemory<'a> {
         self.recent
     }
 
-    pub(crate) fn recent(&self) -> Region {
-        self.recent
-    }
-
-    /// Saves asking again for a region that [`Self::recent`] gave, in this block's memory and the host's epoch.
-    pub(crate) fn assume(&mut self, region: Region) {
-        self.recent = region;
+    pub(crate) fn backlog(&mut self) -> &mut Backlog {
+        // Whatever the caller does may hide or show memory.
+        self.recent = Region::NOWHERE;
+        // SAFETY: the context outlives `self`, and the runner keeps its backlog while blocks run.
+        unsafe { &mut *(*self.context).backlog }
     }
 
     #[inline(never)]
@@ -119,7 +117,9 @@ impl<'a> BlockMemory<'a> {
         [self.window(Space::Shared, 0), self.window(Space::Param, 0), all_local]
             .into_iter()
             .find(|region| region.holds(address))
-            .or_else(|| self.host_region(address))
+            // SAFETY: as in `backlog`.
+            .or_else(|| Some(unsafe { &*(*self.context).backlog }.visible(address, self.host_region(address)?)))
+            .filter(|region| region.holds(address))
             .unwrap_or(Region::NOWHERE)
     }
 
@@ -135,7 +135,11 @@ impl<'a> BlockMemory<'a> {
     }
 
     #[cold]
-    fn is_excused(&self, lane: usize, space: Space, address: u64, size: u32, write: bool) -> bool {
+    fn is_excused(&mut self, lane: usize, space: Space, address: u64, size: u32, write: bool) -> bool {
+        if self.backlog().is_deferring() {
+            self.backlog().settle();
+            return self.region(space, address).allows(address, size, write);
+        }
         let checked = self.launch.program.info().instruments.checks_bounds();
         checked.is_some_and(|checked| checked.excuse(self, lane, space, address, size, write))
     }
@@ -276,14 +280,6 @@ impl Place {
     #[inline(always)]
     pub fn store(self, value: u128) {
         with_cell!(self, |cell| cell.store(value as _, portable_atomic::Ordering::Release));
-    }
-
-    #[inline(always)]
-    pub fn add(self, term: u128) -> u128 {
-        if self.private {
-            return self.update(|old| old.wrapping_add(term));
-        }
-        with_cell!(self, |cell| cell.fetch_add(term as _, SeqCst).into())
     }
 
     #[inline(always)]

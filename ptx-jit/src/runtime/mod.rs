@@ -1,6 +1,7 @@
 //! Runs blocks: what the engines share, and what they need from the device.
 
 pub(crate) mod access;
+mod backlog;
 pub(crate) mod collective;
 mod context;
 mod fault;
@@ -10,7 +11,9 @@ mod memory;
 mod runner;
 mod scheduler;
 mod stall;
+pub(crate) mod update;
 
+pub(crate) use backlog::Backlog;
 pub(crate) use context::*;
 pub use fault::{Fault, FaultKind, LaneFault, Waiters};
 pub(crate) use float_mode::DefaultFloatMode;

@@ -1,6 +1,6 @@
 //! Runs a range of a launch's blocks on one engine.
 
-use super::{BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Region, Scheduler};
+use super::{Backlog, BlockStorage, Context, DefaultFloatMode, Executor, Fault, Launch, MAX_WARPS, Region, Scheduler};
 use crate::check::{shuffle, watch};
 use crate::interpreter::Interpreter;
 use std::ops::Range;
@@ -20,6 +20,7 @@ pub struct BlockRunner {
     scheduler: Scheduler,
     interpreter: Interpreter,
     jit: crate::jit::Executor,
+    backlog: Backlog,
     parked: bool,
     watched: Option<Box<watch::Block>>,
 }
@@ -28,6 +29,32 @@ impl BlockRunner {
     /// Runs blocks, numbered with x fastest, and takes each from `blocks` as it ends. After a fault the runner is free.
     /// The caller's floating-point mode is kept.
     pub fn run(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
+        self.run_more(launch, blocks, &mut || None)
+    }
+
+    /// The same, and refills `blocks` from `more` whenever they have all ended.
+    pub fn run_more(
+        &mut self,
+        launch: &Launch,
+        blocks: &mut Range<u64>,
+        more: &mut dyn FnMut() -> Option<Range<u64>>,
+    ) -> Result<Progress, Fault> {
+        let (_mode, program) = (DefaultFloatMode::enter(), &launch.program);
+        if program.writes_atomically {
+            self.backlog.begin(program.is_compiled() && program.loaded().compiled.may_defer_atomics);
+        }
+        let progress = loop {
+            let progress = self.run_some(launch, blocks);
+            let Some(next) = matches!(progress, Ok(Progress::Done)).then(&mut *more).flatten() else { break progress };
+            *blocks = next;
+        };
+        if program.writes_atomically {
+            self.backlog.end();
+        }
+        progress
+    }
+
+    fn run_some(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
         let instruments = &launch.program.info().instruments;
         if instruments.shuffle.is_none() && !instruments.checked.as_ref().is_some_and(|each| each.tools.has_probes()) {
             return self.run_in_order(launch, blocks);
@@ -48,8 +75,7 @@ impl BlockRunner {
     }
 
     fn run_in_order(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
-        let _mode = DefaultFloatMode::enter();
-        let Self { storage, scheduler, interpreter, jit, parked, .. } = self;
+        let Self { storage, scheduler, interpreter, jit, backlog, parked, .. } = self;
         let (started, compiled) = (std::mem::take(parked), launch.program.is_compiled());
         if !started {
             let prepared = if compiled { jit.prepare(launch, storage) } else { storage.prepare(launch, 0) };
@@ -59,6 +85,7 @@ impl BlockRunner {
         }
         let context = storage.context();
         context.regions.fill(Region::NOWHERE);
+        context.backlog = backlog;
         let progress = if compiled {
             jit.refresh(launch, context);
             if launch.program.loaded().compiled.is_closed {

@@ -1,19 +1,67 @@
-//! Atomics on shared memory. Only one CPU thread can reach it, so they are plain updates, lane after lane.
+//! Atomics. Only one CPU thread can reach shared memory, so there they are plain updates, lane after lane.
 
 use super::Lowering;
+use super::flow::Flow;
 use super::serial::{argument_table as table, result_table};
 use super::span::space_start;
 use super::values::{Registers, halves};
+use crate::KernelInfo;
+use crate::helper::Helper;
 use crate::ir::*;
+use crate::jit::Variant;
 use crate::jit::lir::*;
+use crate::jit::site::Service;
+use crate::runtime::update::Update;
 use IntOp::*;
 use Type::{B32, B64};
 
-pub fn is_inline(op: AtomicOp, access: Access) -> bool {
-    access.space == Space::Shared && access.size >= 4 && !matches!(op, AtomicOp::Increment | AtomicOp::Decrement)
+/// Whether generated code checks its addresses. Otherwise Rust does it all, lane by lane.
+pub fn is_checked_inline(op: AtomicOp, access: Access, variant: &Variant) -> bool {
+    access.size >= 4
+        && match access.space {
+            Space::Shared => !matches!(op, AtomicOp::Increment | AtomicOp::Decrement),
+            space => space == Space::Generic && variant.safe_scale == 1,
+        }
+}
+
+/// Whether no thread could learn from anything but a plain access when the global atomics take effect.
+pub fn may_defer_atomics(flow: &Flow, info: &KernelInfo) -> bool {
+    let (function, variant) = (flow.shapes.function, flow.shapes.variant);
+    let is_awaited =
+        |&value: &Value| matches!(function.insts[value].op, Op::Atomic(_, access) if access.is_shared_by_cpus());
+    let allows = |inst: &Inst| match inst.op {
+        _ if inst.args.iter().any(is_awaited) => false,
+        Op::Atomic(op, access) if access.is_shared_by_cpus() => {
+            op != AtomicOp::CompareExchange && is_checked_inline(op, access, variant)
+        }
+        Op::Helper(helper) | Op::Collective(Collective::Helper(helper)) => {
+            helper.effect() <= Effect::Reads || helper == Helper::AssertFail
+        }
+        op => op != Op::Fence && !op.access().is_some_and(Access::is_shared_by_cpus),
+    };
+    flow.is_closed && info.instruments.checked.is_none() && function.placed().all(allows)
 }
 
 impl Lowering<'_> {
+    /// Takes checked indices, and gives registers as `take_results` does.
+    pub(super) fn global_atomic(
+        &mut self,
+        value: Value,
+        inst: &Inst,
+        update: Update,
+        base: Operand,
+        indices: &[Operand],
+    ) -> Registers {
+        self.store_vectors(table(0), indices);
+        for (number, &arg) in inst.args.iter().enumerate().skip(1) {
+            let parts = self.parts(arg);
+            self.store_vectors(table(number), &parts);
+        }
+        self.pass_base(base);
+        self.call(Service::Update(update, self.is_used[value]));
+        self.load_table(result_table(0), inst.ty)
+    }
+
     /// Takes checked addresses, and gives registers as `take_results` does.
     pub(super) fn shared_atomic(
         &mut self,

@@ -12,6 +12,7 @@ use super::values::{Registers, Scalar, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
 use crate::jit::site::{Index, Service, Window, WindowForm};
+use crate::runtime::update::Update;
 use IntOp::*;
 use Type::{B32, B64};
 use std::mem::offset_of;
@@ -28,7 +29,7 @@ struct Scattered {
 impl Lowering<'_> {
     /// Gives registers as `take_results` does.
     pub(super) fn scattered_access(&mut self, value: Value, inst: &Inst, access: Access) -> Registers {
-        if self.needs_service(inst.args[0], access) {
+        if self.needs_service(inst.args[0], access) && !matches!(inst.op, Op::Atomic(..)) {
             return self.memory_service(value, inst, None);
         }
         let address = match self.shapes.of[inst.args[0]] {
@@ -113,9 +114,8 @@ impl Lowering<'_> {
         };
         let indices: Registers = raw.iter().map(|&vector| multiply(self, vector)).collect();
         let base = self.sum(B64, address.base);
-        let transfer = |this: &mut Self| match inst.op {
-            Op::Atomic(op, _) => this.shared_atomic(value, inst, op, &indices),
-            _ => this.transfer_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices),
+        let transfer = |this: &mut Self| {
+            this.transfer_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices)
         };
         if self.is_valid(inst.args[0], access, is_write(inst)) {
             return transfer(self);
@@ -191,6 +191,14 @@ impl Lowering<'_> {
         base: Operand,
         indices: &[Operand],
     ) -> Registers {
+        match inst.op {
+            Op::Atomic(op, _) if access.space == Space::Shared => return self.shared_atomic(value, inst, op, indices),
+            Op::Atomic(op, _) => {
+                let update = Update { op, size: access.size, scale: indexing.scale };
+                return self.global_atomic(value, inst, update, base, indices);
+            }
+            _ => {}
+        }
         let in_vectors = |this: &mut Self| this.gather_all(value, inst, access, indexing, base, indices);
         let thins_out = self.shapes.cfg.header[self.out.block].is_some() && self.active.reg().is_some();
         if !thins_out || indexing.ty != B32 || access.count > 4 || !self.affords_alternatives() {

@@ -24,6 +24,8 @@ mod values;
 mod waits;
 pub mod walks;
 
+pub use atomics::may_defer_atomics;
+
 use crate::KernelInfo;
 use crate::ir::{Block, Function, Op, Table, Value};
 use crate::jit::lir::{Code, Lop, Operand, Operands, SiteId, Vreg};

@@ -7,13 +7,12 @@ use super::span::space_start;
 use super::values::{Registers, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
+use crate::runtime::TABLE_ROWS;
 use IntOp::*;
 use Type::{B32, B64};
 
 /// The lanes in one turn of the loop for a whole gang.
 const UNROLLED: i64 = 8;
-/// The rows that a table takes.
-const TABLE_ROWS: usize = 4;
 
 pub fn argument_table(number: usize) -> At {
     argument_row(TABLE_ROWS * number)

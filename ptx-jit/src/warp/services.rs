@@ -59,7 +59,7 @@ impl Lowering<'_> {
             Op::Yield => self.pause(),
             Op::Collective(kind) => self.collective(value, inst, kind),
             Op::Atomic(op, access) => {
-                let results = match super::atomics::is_inline(op, access) {
+                let results = match super::atomics::is_checked_inline(op, access, self.shapes.variant) {
                     true => self.scattered_access(value, inst, access),
                     false => self.memory_service(value, inst, None),
                 };
@@ -87,6 +87,11 @@ impl Lowering<'_> {
     pub(super) fn cold_call(&mut self, service: Service) {
         let site = self.out.site(service);
         self.call_site(Lop::ColdCall(site));
+    }
+
+    pub(super) fn pass_base(&mut self, base: Operand) {
+        let at = At::context(offset_of!(Context, operands) + offset_of!(ScalarOperands, base));
+        self.out.store(at, 8, Operand::ZERO, base);
     }
 
     fn call_site(&mut self, call: Lop) {
@@ -213,13 +218,12 @@ impl Lowering<'_> {
             Op::Check(access) => (Action::Check, access),
             op => unreachable!("{op:?} is no access"),
         };
-        let operands = At::context(offset_of!(Context, operands));
         let mut index = None;
         if let Shape::Indexed(indexed @ super::shape::Indexed { rows: 1, pattern: super::pattern::Pattern::ZERO, .. }) =
             self.shapes.of[inst.args[0]]
         {
             let base = self.scalar(inst.args[0]);
-            self.out.store(operands.plus(offset_of!(ScalarOperands, base) as i64), 8, Operand::ZERO, base);
+            self.pass_base(base);
             self.pass_values(0, &[indexed.index]);
             index = Some(Index { signed: indexed.signed, scale: indexed.scale });
         } else {

@@ -93,6 +93,12 @@ unsafe impl Host for Regions {
         1
     }
 
+    fn small_private_allocation(&self, address: u64) -> Option<std::ops::Range<u64>> {
+        // Pieces, so that other accesses pass between hidden ones.
+        const PIECE: u64 = 256;
+        Some(address / PIECE * PIECE..(address / PIECE + 1) * PIECE)
+    }
+
     fn print(&self, _: &[u8]) {}
 
     fn heap_allocate(&self, _: u64) -> u64 {
