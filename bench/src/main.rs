@@ -1,6 +1,7 @@
 //! The benchmark's driver: it builds the programs in `harness/`, runs them and prints Markdown tables.
 
 mod calls;
+mod clients;
 mod figures;
 mod kernels;
 mod libraries;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 struct Options {
     /// Run only the kernels and rows whose names contain one of these
     names: Vec<String>,
-    /// The tables to make [default: all but checks, or with names the kernels and native rows]
+    /// The tables to make [default: all but checks and clients, or with names the kernels and native rows]
     #[arg(long, short, value_delimiter = ',')]
     tables: Vec<Section>,
     #[arg(long, short, default_value = "run")]
@@ -45,6 +46,8 @@ enum Section {
     Start,
     /// Kernels under `--check=memory` and under all checks, beside the plain run
     Checks,
+    /// llama.cpp and Python packages, beside their own code for CPUs
+    Clients,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,7 +68,9 @@ impl Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     let sections = match (&options.tables[..], &options.names[..]) {
-        ([], []) => Section::value_variants().strip_suffix(&[Section::Checks]).expect("the slow one is last"),
+        ([], []) => Section::value_variants()
+            .strip_suffix(&[Section::Checks, Section::Clients])
+            .expect("the slow ones are last"),
         ([], _) => &[Section::Kernels, Section::Native],
         (chosen, _) => chosen,
     };
@@ -79,6 +84,7 @@ fn main() -> ExitCode {
             Section::Calls => calls::calls(&mut session),
             Section::Scaling => kernels::scaling(&mut session),
             Section::Checks => kernels::checks(&mut session),
+            Section::Clients => clients::clients(&mut session),
             Section::Start => others::start(&mut session),
         }
     }

@@ -57,10 +57,9 @@ impl<T: Number> Dense<T> {
     }
 
     pub fn target(&mut self, rows: Span) -> Target<'_, T> {
-        assert!(rows.start <= rows.end && rows.end <= self.rows);
-        let start = self.values.as_mut_ptr().wrapping_add(rows.start);
-        // SAFETY: these are some of the vector's own elements, which stay borrowed.
-        unsafe { Block::new(start, [rows.len(), self.columns], [1, self.rows as i64], false).into_target() }
+        let (start, size) = (self.values.as_mut_ptr(), [self.rows, self.columns]);
+        // SAFETY: these are the vector's own elements, which stay borrowed.
+        Target(unsafe { Block::new(start, size, [1, self.rows as i64], false) }.rows(rows))
     }
 }
 
@@ -91,6 +90,12 @@ pub(crate) struct Block<'a, T> {
 /// Strided elements that may be written.
 pub(crate) struct Target<'a, T>(pub Block<'a, T>);
 
+impl<T: Number> Target<'_, T> {
+    pub fn rows(&mut self, rows: Span) -> Target<'_, T> {
+        Target(self.0.rows(rows))
+    }
+}
+
 impl<'a, T: Number> Block<'a, T> {
     /// # Safety
     /// Every element may be read for `'a`.
@@ -102,6 +107,12 @@ impl<'a, T: Number> Block<'a, T> {
     /// Every element may also be written.
     pub unsafe fn into_target(self) -> Target<'a, T> {
         Target(self)
+    }
+
+    fn rows(self, rows: Span) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.size[0]);
+        let start = self.start.wrapping_offset(rows.start as isize * self.steps[0]);
+        Self { start, size: [rows.len(), self.size[1]], ..self }
     }
 
     pub fn transposed(mut self) -> Self {

@@ -110,7 +110,9 @@ impl Product {
         };
         loop {
             let (Tiling { tile, .. }, tasks) = (tiling(parts), tiling(parts).tasks(self.batches));
-            let axis = usize::from(self.may_overwrite_b || tile[1] >= tile[0]);
+            // Every column of tiles repacks `A`, which costs most when it is transposed.
+            let weight = if self.a.steps[0] == 1 { 1 } else { 2 };
+            let axis = usize::from(self.may_overwrite_b || tile[1] >= weight * tile[0]);
             if tasks.is_multiple_of(threads)
                 || tasks >= 8 * threads
                 || self.work(tile) < 2 * SMALLEST_TASK
@@ -136,7 +138,16 @@ impl Product {
         let accumulate = |[a, b]: [Reader; 2], mut sum: Target<T>, mut beta| {
             let (mut copy_of_a, mut copy_of_b) = Default::default();
             for part in pieces(depth.clone(), step) {
-                let a = a.block(rows.clone(), part.clone(), &mut copy_of_a);
+                // A triangle or a band has only zeros in the other rows.
+                let reached = overlap(rows.clone(), self.a.transposed().columns_reached(&part));
+                if reached != rows {
+                    sum.scale(std::mem::replace(&mut beta, T::one()));
+                }
+                if reached.is_empty() {
+                    continue;
+                }
+                let mut sum = sum.rows(reached.start - rows.start..reached.end - rows.start);
+                let a = a.block(reached, part.clone(), &mut copy_of_a);
                 sum.multiply_add(alpha, &a, &b.block(part, columns.clone(), &mut copy_of_b), beta);
                 beta = T::one();
             }
@@ -207,6 +218,10 @@ impl Job for SmallProducts {
     fn run(&self, memory: &dyn Memory, task: usize) -> Result {
         let members = task * self.members_per_task..self.batches.min((task + 1) * self.members_per_task);
         with_number!(self.c.ty, T => self.members::<T>(memory, members))
+    }
+
+    fn is_brief(&self) -> bool {
+        self.tasks() == 1
     }
 }
 

@@ -43,7 +43,8 @@ impl Installation {
 }
 
 fn is_ours(name: &str) -> bool {
-    const STEMS: [&str; 6] = ["libcuda", "libcudart", "libcublas", "libcublasLt", "libcufft", "libnvidia-ml"];
+    const STEMS: [&str; 7] =
+        ["libcuda", "libcudart", "libcublas", "libcublasLt", "libcufft", "libcurand", "libnvidia-ml"];
     name.split_once(".so.").is_some_and(|(stem, version)| {
         STEMS.contains(&stem) && version.trim_end_matches(".0").bytes().all(|byte| byte.is_ascii_digit())
     })

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 use blas::{Reduce, Reduction, Solve};
-use native_tasks::{Fault, Handles, Job, Memory, Queue};
+use native_tasks::{CallerMemory, Fault, Handles, Job, Memory, Queue};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -11,19 +11,23 @@ pub struct State {
     pub queue: Queue,
     pub pointer_mode: u32,
     /// Choices between algorithms, only stored for the program to read back.
-    pub hints: [u32; 8],
+    pub hints: [u32; 10],
+    pub is_xt: bool,
 }
 
 /// They look like pointers, but lie where nothing is mapped by default.
 pub static HANDLES: Handles<State> = Handles::starting_at(0x2000_0000_0000);
 
-/// The memory of scalars in host pointer mode.
-struct CallerMemory;
+/// A job whose caller waits for it, and vouches for its operands.
+struct InAnyMemory(Box<dyn Job>);
 
-// SAFETY: it is only used on the caller's scalars, during the call.
-unsafe impl Memory for CallerMemory {
-    fn check(&self, address: u64, bytes: u64, _: u64, _: bool) -> std::result::Result<(), Fault> {
-        if address == 0 { Err(Fault::Inaccessible { address, bytes }) } else { Ok(()) }
+impl Job for InAnyMemory {
+    fn tasks(&self) -> usize {
+        self.0.tasks()
+    }
+
+    fn run(&self, _: &dyn Memory, task: usize) -> std::result::Result<(), Fault> {
+        self.0.run(&CallerMemory, task)
     }
 }
 
@@ -66,12 +70,20 @@ impl Call {
     }
 
     pub(crate) fn launch(&self, job: impl Job + 'static) -> Result {
-        Ok(self.state.queue.launch(self.routine, Box::new(job))?)
+        self.launch_boxed(Box::new(job))
+    }
+
+    fn launch_boxed(&self, job: Box<dyn Job>) -> Result {
+        let queue = self.state.queue;
+        if !self.state.is_xt {
+            return Ok(queue.launch(self.routine, job)?);
+        }
+        queue.launch(self.routine, Box::new(InAnyMemory(job)))?;
+        Ok(queue.synchronize()?)
     }
 
     pub(crate) fn multiply(&self, product: Product) -> Result {
-        let job = Product { batches: self.batches, ..product }.job(self.state.queue.threads);
-        Ok(self.state.queue.launch(self.routine, job)?)
+        self.launch_boxed(Product { batches: self.batches, ..product }.job(self.state.queue.threads))
     }
 
     /// `c = alpha * a * b + beta * c`. As in BLAS, an empty `c` needs no scalars.

@@ -8,6 +8,7 @@ pub mod api;
 mod argument;
 mod call;
 mod exports;
+pub mod legacy;
 pub mod lt;
 mod status;
 

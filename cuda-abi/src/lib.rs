@@ -5,6 +5,7 @@
 
 mod coverage;
 mod export;
+mod loader;
 pub mod native;
 mod pointer;
 #[macro_use]
@@ -14,6 +15,7 @@ pub mod trace;
 
 pub use coverage::check_coverage_page;
 pub use export::{Api, Export, Missing, Outcome, guard, per_thread_default_stream, returns_status};
+pub use loader::loaded_files;
 pub use pointer::{NullPointer, Ptr, resized};
 pub use status::status_texts;
 

@@ -5,11 +5,23 @@
 #[repr(C)]
 pub struct Tasks {
     pub count: u64,
+    /// They take so little time that the caller should run them, if nothing is ahead of them.
+    pub is_brief: bool,
     /// `run(argument, first, end, device)` runs a range of them.
     pub run: extern "C" fn(u64, u64, u64, &Device),
     /// Runs once, when the tasks can run no more. It must not call the driver.
     pub release: extern "C" fn(u64),
     pub argument: u64,
+}
+
+/// What tasks run on.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Workers {
+    /// How many tasks can run at once.
+    pub threads: u32,
+    /// They should use no wider vectors than this.
+    pub vector_bits: u32,
 }
 
 /// What running tasks may ask of the driver.

@@ -51,18 +51,6 @@ fn symbol_of(file: &CStr, name: &CStr) -> Option<*mut c_void> {
     }
 }
 
-fn loaded_files() -> Vec<CString> {
-    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, files: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, and the list that it was given.
-        unsafe { (*files.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
-        0
-    }
-    let mut files = Vec::<CString>::new();
-    // SAFETY: the callback expects this list.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut files).cast()) };
-    files
-}
-
 impl Compiler {
     /// A process may hold several versions. The caller means the one that it is linked with, or else one that it opened.
     fn find(&self, name: &CStr) -> Option<*mut c_void> {
@@ -74,7 +62,7 @@ impl Compiler {
         let linked = caller.and_then(|caller| file_at(symbol_of(&caller, self.landmark)?));
         let is_compiler =
             |file: &CString| file.to_string_lossy().rsplit('/').next().is_some_and(|base| base.starts_with(self.file));
-        let opened = loaded_files().into_iter().rev().filter(is_compiler);
+        let opened = cuda_abi::loaded_files().into_iter().rev().filter(is_compiler);
         linked.into_iter().chain(opened).find_map(|file| symbol_of(&file, name))
     }
 

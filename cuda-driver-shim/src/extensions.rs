@@ -2,8 +2,8 @@
 
 use crate::prelude::*;
 use crate::process::Library;
-use cuda_abi::native::Tasks;
-use device::{NativeWork, Operation};
+use cuda_abi::native::{Tasks, Workers};
+use device::NativeWork;
 
 /// Queues tasks on a stream. They are released even if this fails.
 #[unsafe(no_mangle)]
@@ -12,7 +12,7 @@ pub extern "C" fn softwarpLaunchTasks(stream: u64, tasks: Tasks) -> u32 {
     let status = cuda_abi::guard::<Library, _>("softwarpLaunchTasks", false, || {
         let stream = current::stream(stream)?;
         taken = true;
-        stream.enqueue(Operation::Native(Arc::new(NativeWork { tasks, context: stream.context.clone() })))
+        NativeWork { tasks, context: stream.context.clone() }.submit(&stream)
     });
     if !taken {
         (tasks.release)(tasks.argument);
@@ -20,12 +20,9 @@ pub extern "C" fn softwarpLaunchTasks(stream: u64, tasks: Tasks) -> u32 {
     status
 }
 
-/// How many tasks can run at once.
 #[unsafe(no_mangle)]
-pub extern "C" fn softwarpGetThreadCount(count: Ptr<u32>) -> u32 {
-    cuda_abi::guard::<Library, Result>("softwarpGetThreadCount", false, || {
-        count.write(machine().settings.threads as u32)
-    })
+pub extern "C" fn softwarpDescribeWorkers(workers: Ptr<Workers>) -> u32 {
+    cuda_abi::guard::<Library, Result>("softwarpDescribeWorkers", false, || workers.write(machine().native_workers()))
 }
 
 /// The bytes allocated on the device with this index, which counts hidden devices too. It fails before `cuInit`.

@@ -114,6 +114,15 @@ impl Stream {
         self.context.order.lock().predecessors(self)
     }
 
+    /// Does brief work on this thread, unless it would have to wait or be captured. Nothing overtakes it.
+    pub(crate) fn run_if_idle(&self, work: impl FnOnce()) -> bool {
+        if graph::any_capture() {
+            return false;
+        }
+        let mut order = self.context.order.lock();
+        order.predecessors(self).is_empty().then(work).is_some()
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         self.unfinished().is_empty()
     }

@@ -87,11 +87,19 @@ pub(crate) fn needed_libraries(bytes: &[u8]) -> Result<Vec<String>> {
     Ok(Elf::parse(bytes).map_err(malformed)?.libraries.into_iter().map(String::from).collect())
 }
 
-/// `-lineinfo` and `-G` keep each unit's PTX in a section, with NUL for newline.
+/// `-lineinfo` and `-G` keep each unit's PTX in a section, with NUL for newline. Linking joins sections of one name.
 pub(crate) fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>> {
     let units = sections(cubin, |names| names.starts_with(PTX_SECTION))?;
     let text = |lines: &[u8]| ptx_text(lines.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect());
-    Ok(units.into_iter().map(|(_, lines)| text(lines)).collect())
+    Ok(units.into_iter().flat_map(|(_, lines)| split_units(&text(lines))).collect())
+}
+
+/// A unit starts with its version.
+fn split_units(text: &str) -> Vec<String> {
+    let versions =
+        text.match_indices(".version ").map(|(at, _)| at).filter(|&at| at == 0 || text[..at].ends_with('\n'));
+    let starts: Vec<_> = [0].into_iter().chain(versions.skip(1)).chain([text.len()]).collect();
+    starts.windows(2).map(|ends| text[ends[0]..ends[1]].into()).collect()
 }
 
 /// A cubin that holds these PTX units and no machine code. It is what linking gives.

@@ -114,6 +114,8 @@ fn finds_ptx_in_cubins_and_executables() {
     assert_eq!(units(&container(&[entry(2, 75, ZSTD, &[], &cubin_with_ptx())]), 80), Ok(vec![ptx(75), ptx(75)]));
     assert_eq!(units(&elf(190, &[(".text", b"code")]), 80), Ok(vec![]));
     assert_eq!(units(&fatbin::cubin_holding(&[ptx(80), ptx(70)]), 80), Ok(vec![ptx(80), ptx(70)]));
+    let joined = units(&fatbin::cubin_holding(&[ptx(80) + &ptx(70)]), 80).unwrap();
+    assert_eq!((joined.len(), joined.concat()), (2, ptx(80) + &ptx(70)));
     let file = executable();
     assert_eq!(units(&file, 80), Ok(vec![ptx(75), ptx(75), ptx(86)]));
     assert_eq!(Vec::from_iter(scan(&file).unwrap().iter().map(|found| found.relocatable)), [false, false, true]);

@@ -2,8 +2,9 @@
 
 use crate::job::{Job, into_tasks};
 use cuda_abi::driver::*;
-use cuda_abi::native::Tasks;
+use cuda_abi::native::{Tasks, Workers};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// A `CUresult` other than success.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +37,8 @@ macro_rules! driver {
 
 driver! {
     launch: softwarpLaunchTasks(u64, Tasks);
-    thread_count: softwarpGetThreadCount(&mut u32);
+    describe_workers: softwarpDescribeWorkers(&mut Workers);
+    device_count: cuDeviceGetCount(&mut i32);
     initialize: cuInit(u32);
     current_context: cuCtxGetCurrent(&mut u64);
     set_context: cuCtxSetCurrent(u64);
@@ -45,6 +47,8 @@ driver! {
     retain_primary: cuDevicePrimaryCtxRetain(&mut u64, i32);
     release_primary: cuDevicePrimaryCtxRelease_v2(i32);
     synchronize: cuStreamSynchronize(u64);
+    allocate: cuMemAlloc_v2(&mut u64, u64);
+    free: cuMemFree_v2(u64);
     copy: cuMemcpy2DUnaligned_v2(&CUDA_MEMCPY2D);
     copy_later: cuMemcpy2DAsync_v2(&CUDA_MEMCPY2D, u64);
 }
@@ -76,6 +80,13 @@ impl Driver {
     }
 }
 
+static VECTOR_BITS: AtomicU32 = AtomicU32::new(u32::MAX);
+
+/// The widest vectors that the chosen engine allows, if the CPU has them.
+pub fn widest_vector_bits() -> u32 {
+    VECTOR_BITS.load(Relaxed)
+}
+
 /// Where a handle's work goes.
 #[derive(Clone, Copy)]
 pub struct Queue {
@@ -89,10 +100,11 @@ pub struct Queue {
 impl Queue {
     /// The default stream of the current context.
     pub fn new() -> Result<Self> {
-        let (driver, mut threads) = (driver()?, 0);
+        let (driver, mut workers) = (driver()?, Workers::default());
         let context = driver.start()?;
-        check((driver.thread_count)(&mut threads))?;
-        Ok(Self { driver, context, stream: 0, threads: threads as usize })
+        check((driver.describe_workers)(&mut workers))?;
+        VECTOR_BITS.store(workers.vector_bits, Relaxed);
+        Ok(Self { driver, context, stream: 0, threads: workers.threads as usize })
     }
 
     pub fn on(self, stream: u64) -> Self {
@@ -118,6 +130,20 @@ impl Queue {
     pub fn synchronize(&self) -> Result {
         self.bind()?;
         check((self.driver.synchronize)(self.stream))
+    }
+
+    pub fn device_count(&self) -> Result<i32> {
+        let mut count = 0;
+        check((self.driver.device_count)(&mut count)).map(|()| count)
+    }
+
+    pub fn allocate(&self, bytes: u64) -> Result<u64> {
+        let mut address = 0;
+        check((self.driver.allocate)(&mut address, bytes)).map(|()| address)
+    }
+
+    pub fn free(&self, address: u64) -> Result {
+        check((self.driver.free)(address))
     }
 
     /// Copies `lines` runs of `bytes` between two addresses, each with its pitch. If `wait`, it ignores the stream.

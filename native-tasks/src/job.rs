@@ -25,10 +25,25 @@ pub unsafe trait Memory {
     fn check(&self, address: u64, bytes: u64, alignment: u64, write: bool) -> Result<(), Fault>;
 }
 
+/// Host memory that a function's caller has passed.
+pub struct CallerMemory;
+
+// SAFETY: it is only used on what the caller vouches for, during the call.
+unsafe impl Memory for CallerMemory {
+    fn check(&self, address: u64, bytes: u64, _: u64, _: bool) -> Result<(), Fault> {
+        if address == 0 { Err(Fault::Inaccessible { address, bytes }) } else { Ok(()) }
+    }
+}
+
 /// Work whose tasks may run in any order, at once, and again.
 pub trait Job: Send + Sync {
     fn tasks(&self) -> usize;
     fn run(&self, memory: &dyn Memory, task: usize) -> Result<(), Fault>;
+
+    /// Whether all of it takes a few microseconds at most.
+    fn is_brief(&self) -> bool {
+        false
+    }
 }
 
 /// A single task.
@@ -74,7 +89,8 @@ struct Queued {
 }
 
 pub(crate) fn into_tasks(routine: &'static str, job: Box<dyn Job>) -> Tasks {
-    Tasks { count: job.tasks() as u64, run, release, argument: Box::into_raw(Box::new(Queued { routine, job })) as u64 }
+    let (count, is_brief) = (job.tasks() as u64, job.is_brief());
+    Tasks { count, is_brief, run, release, argument: Box::into_raw(Box::new(Queued { routine, job })) as u64 }
 }
 
 extern "C" fn run(argument: u64, first: u64, end: u64, device: &Device) {

@@ -4,9 +4,9 @@ mod driver;
 mod handles;
 mod job;
 
-pub use driver::{DriverError, Queue};
+pub use driver::{DriverError, Queue, widest_vector_bits};
 pub use handles::Handles;
-pub use job::{Fault, Job, Memory};
+pub use job::{CallerMemory, Fault, Job, Memory};
 
 /// Prints one line that says why a call was refused, unless it has been printed before.
 pub fn report(message: &str) {

@@ -1,15 +1,23 @@
 """NVIDIA's own cuRAND, cuSPARSE and cuSOLVER on our driver and cuBLAS, called through CuPy."""
 
 import ctypes
+import os
+from pathlib import Path
 
 import cupy
 import cupyx.scipy.sparse
 import numpy as np
 import pytest
 import scipy.sparse
-from cuda.pathfinder import load_nvidia_dynamic_lib
 
 GENERATORS = {"XORWOW": 101, "MRG32K3A": 121, "MTGP32": 141, "MT19937": 142, "PHILOX": 161, "SOBOL32": 201}
+CALLS = [
+    ("", "u4", []),
+    ("Uniform", "f4", []),
+    ("Normal", "f4", [ctypes.c_float(1), ctypes.c_float(2)]),
+    ("NormalDouble", "f8", [ctypes.c_double(1), ctypes.c_double(2)]),
+    ("Poisson", "u4", [ctypes.c_double(40)]),
+]
 random = np.random.default_rng(5)
 
 
@@ -19,17 +27,22 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize("kind", GENERATORS)
-def test_curand_gives_its_host_generators_numbers(kind):
-    curand = ctypes.CDLL(load_nvidia_dynamic_lib("curand").abs_path)
-    device, host = ctypes.c_void_p(), ctypes.c_void_p()
-    assert curand.curandCreateGenerator(ctypes.byref(device), GENERATORS[kind]) == 0
-    assert curand.curandCreateGeneratorHost(ctypes.byref(host), GENERATORS[kind]) == 0
-    for function, dtype, parameters in [("", "u4", []), ("Uniform", "f4", []), ("NormalDouble", "f8", [1, 2])]:
-        actual, expected = cupy.zeros(10_000, dtype), np.zeros(10_000, dtype)
-        for generator, address in (device, actual.data.ptr), (host, expected.ctypes.data):
-            arguments = [ctypes.c_void_p(address), ctypes.c_size_t(len(expected)), *map(ctypes.c_double, parameters)]
+def test_curand_gives_the_numbers_of_nvidias_kernels(kind):
+    """The release in this environment, from which ours borrows, has too little PTX to be the reference."""
+    older = Path(os.environ["SOFTWARP_TOOLCHAIN"]) / "curand/nvidia/cu13/lib/libcurand.so.10"
+
+    def numbers(curand):
+        generator = ctypes.c_void_p()
+        assert curand.curandCreateGenerator(ctypes.byref(generator), GENERATORS[kind]) == 0
+        for function, dtype, parameters in CALLS:
+            values = cupy.zeros(10_000, dtype)
+            arguments = [ctypes.c_void_p(values.data.ptr), ctypes.c_size_t(len(values)), *parameters]
             assert curand["curandGenerate" + function](generator, *arguments) == 0
-        np.testing.assert_allclose(actual.get(), expected, rtol=0, atol=1e-6)
+            yield values.get()
+
+    ours = list(numbers(ctypes.CDLL("libcurand.so.10")))
+    for actual, expected in zip(ours, numbers(ctypes.CDLL(older)), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

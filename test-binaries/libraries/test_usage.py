@@ -118,6 +118,7 @@ def test_copies(single):
         ("cublas", [12, 13], "cublasSgemm_v2"),
         ("cublasLt", [12, 13], "cublasLtMatmul"),
         ("cufft", [11, 12], "cufftPlan1d"),
+        ("curand", [10], "curandGenerate"),
     ],
 )
 def test_symbols_have_the_sonames_version(stem, versions, symbol):
@@ -128,4 +129,4 @@ def test_symbols_have_the_sonames_version(stem, versions, symbol):
 
 def test_every_routine_was_checked():
     lists = "".join(path.read_text() for path in HERE.parents[1].glob("cublas-shim/src/generated/*_exports.rs"))
-    assert sorted(set(re.findall(r"(cublas\w+)\(.*\) = api::", lists)) - called) == []
+    assert sorted(set(re.findall(r"(cublas\w+)\(.* = (?:api::|\|handle)", lists)) - called) == []

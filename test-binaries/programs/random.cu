@@ -1,8 +1,9 @@
-// cuRAND's device API gives the numbers that the same header gives on the host.
+// cuRAND's device API gives the numbers that the same header gives on the host, and that our host API gives.
 #include "check.h"
 
 #define QUALIFIERS static __forceinline__ __host__ __device__
 #include <curand_kernel.h>
+#include <dlfcn.h>
 
 struct Draws {
     u32 bits;
@@ -36,3 +37,27 @@ template <class State> void check_generator() {
 CASE(xorwow) { check_generator<curandStateXORWOW>(); }
 CASE(philox) { check_generator<curandStatePhilox4_32_10>(); }
 CASE(mrg32k3a) { check_generator<curandStateMRG32k3a>(); }
+
+#define HOST_API(name, ...)                                                                                            \
+    EXPECT_EQ(((decltype(name) *)dlsym(dlopen("libcurand.so.10", RTLD_LAZY), #name))(__VA_ARGS__), 0)
+
+__global__ void draw_discrete(u32 *out, curandDiscreteDistribution_t distribution) {
+    curandStateXORWOW state;
+    curand_init(0, global_index(), 0, &state);
+    out[global_index()] = curand_discrete(&state, distribution);
+}
+
+CASE(poisson_numbers_of_both_apis) {
+    curandDiscreteDistribution_t distribution;
+    curandGenerator_t generator;
+    Array<u32> from_kernel(40), from_library(40);
+    HOST_API(curandCreatePoissonDistribution, 900, &distribution);
+    HOST_API(curandCreateGenerator, &generator, CURAND_RNG_PSEUDO_XORWOW);
+    HOST_API(curandGeneratePoisson, generator, from_library, 40, 900);
+    draw_discrete<<<1, 40>>>(from_kernel, distribution);
+    FINISH();
+    auto expected = from_kernel.read();
+    EXPECT_EACH(from_library, expected[i]);
+    HOST_API(curandDestroyGenerator, generator);
+    HOST_API(curandDestroyDistribution, distribution);
+}

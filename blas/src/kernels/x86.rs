@@ -4,6 +4,7 @@ use super::LANES;
 use crate::Type;
 use crate::block::{Block, Target};
 use crate::number::Number;
+use native_tasks::widest_vector_bits;
 use private_gemm_x86::{Accum, DType, DstKind, IType, InstrSet};
 use std::arch::is_x86_feature_detected as has;
 use std::array::from_fn;
@@ -52,7 +53,7 @@ impl<T: Number> Target<'_, T> {
 
     /// False, with nothing done, if the kernels cannot run.
     pub(super) fn multiply_add_on_x86(&mut self, alpha: T, a: &Block<T>, b: &Block<T>, beta: T) -> bool {
-        if !has!("avx2") || !has!("fma") {
+        if widest_vector_bits() < 256 || !has!("avx2") || !has!("fma") {
             return false;
         }
         let c = self.0;
@@ -86,7 +87,8 @@ impl<T: Number> Target<'_, T> {
             Type::C32 => DType::C32,
             _ => DType::C64,
         };
-        let instructions = if has!("avx512vl") && has!("avx512dq") { InstrSet::Avx512 } else { InstrSet::Avx256 };
+        let has_avx512 = widest_vector_bits() >= 512 && has!("avx512vl") && has!("avx512dq");
+        let instructions = if has_avx512 { InstrSet::Avx512 } else { InstrSet::Avx256 };
         // SAFETY: the CPU has these instructions, the sizes agree, and each block vouches for its elements.
         #[rustfmt::skip]
         unsafe {

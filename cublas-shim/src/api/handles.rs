@@ -5,11 +5,11 @@ use crate::prelude::*;
 use native_tasks::Queue;
 
 /// In the order of the table of settings below.
-const DEFAULT_HINTS: [u32; 8] = [0, 0, 0, 0, 0xffff, 0, 0, 0];
+const DEFAULT_HINTS: [u32; 10] = [0, 0, 0, 0, 0xffff, 0, 0, 0, 1024, 0];
 
 pub(crate) fn new_state() -> Result<State> {
     let queue = Queue::new().map_err(|_| Error::NotInitialized)?;
-    Ok(State { queue, pointer_mode: CUBLAS_POINTER_MODE_HOST, hints: DEFAULT_HINTS })
+    Ok(State { queue, pointer_mode: CUBLAS_POINTER_MODE_HOST, hints: DEFAULT_HINTS, is_xt: false })
 }
 
 pub fn create(handle: Arg) -> Result {
@@ -65,6 +65,8 @@ settings! {
     get_fixed_point_emulation_mantissa_control, set_fixed_point_emulation_mantissa_control: u32, 0..=1, hints[5];
     get_fixed_point_emulation_max_mantissa_bit_count, set_fixed_point_emulation_max_mantissa_bit_count: i64, 0.., hints[6];
     get_fixed_point_emulation_mantissa_bit_offset, set_fixed_point_emulation_mantissa_bit_offset: i64, _, hints[7];
+    xt_get_block_dim, xt_set_block_dim: i64, 1.., hints[8];
+    xt_get_pinning_mem_mode, xt_set_pinning_mem_mode: u32, 0..=1, hints[9];
 }
 
 fn copy(size: [i64; 3], from: Arg, to: Arg, stream: Option<u64>) -> Result {

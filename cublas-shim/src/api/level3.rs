@@ -10,18 +10,19 @@ fn side(side: u32, [rows, columns]: [i64; 2]) -> Result<(i64, Op)> {
 }
 
 macro_rules! symmetric_products {
-    ($($name:ident: $hermitian:literal;)*) => {$(
+    ($($name:ident: $storage:ident, $hermitian:literal;)*) => {$(
         pub fn $name(call: Call, form: [u32; 2], size: [i64; 2], alpha: Arg, a: Arg, b: Arg, beta: Arg, c: Arg) -> Result {
             let ((order, turn), size) = (side(form[0], size)?, sizes(size)?);
-            let a = a.triangle(form[1], order)?.mirrored().hermitian_if($hermitian);
+            let a = a.$storage(form[1], order)?.mirrored().hermitian_if($hermitian);
             call.update(alpha, turn.apply(a), turn.apply(b.matrix(size)?), beta, turn.apply(c.matrix(size)?))
         }
     )*};
 }
 
 symmetric_products! {
-    symm: false;
-    hemm: true;
+    symm: triangle, false;
+    hemm: triangle, true;
+    spmm: packed, false;
 }
 
 fn triangular_operands(form: [u32; 4], size: [i64; 2], a: Arg, b: Arg, c: Arg) -> Result<[Matrix; 3]> {

@@ -6,5 +6,6 @@ mod handles;
 mod level1;
 mod level2;
 mod level3;
+mod xt;
 
-pub use {extensions::*, gemm::*, handles::*, level1::*, level2::*, level3::*};
+pub use {extensions::*, gemm::*, handles::*, level1::*, level2::*, level3::*, xt::*};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 const MOST_ADDRESSES: usize = 48;
 const MOST_FRAMES: usize = 8;
 const SYMBOLIZER_STACK_BYTES: usize = 4 << 20;
-const CUDA_LIBRARIES: [&str; 4] = ["libcuda.", "libcudart.", "libcublas", "libcufft."];
+const CUDA_LIBRARIES: [&str; 5] = ["libcuda.", "libcudart.", "libcublas", "libcufft.", "libcurand."];
 /// How the functions of a static CUDA runtime begin, of those that allocate or free.
 const RUNTIME_PREFIXES: [&str; 6] =
     ["libcudart_static_", "__cudart", "cudaMalloc", "cudaHostAlloc", "cudaFree", "cudaDeviceReset"];

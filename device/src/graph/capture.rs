@@ -94,9 +94,13 @@ pub fn exchange_capture_mode(mode: CaptureMode) -> CaptureMode {
     THREAD_MODE.replace(mode)
 }
 
+pub(crate) fn any_capture() -> bool {
+    ANY.load(Relaxed)
+}
+
 /// Invalidates the captures that a call conflicts with, and fails with `error` if there are any.
 fn forbid(error: Error, conflicts: impl Fn(&Stream, &Capture) -> bool) -> Result {
-    if !ANY.load(Relaxed) {
+    if !any_capture() {
         return Ok(());
     }
     let streams = STREAMS.lock();
