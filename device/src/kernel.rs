@@ -22,6 +22,11 @@ pub(crate) fn with_compiler_stack<T>(
     Ok(catch_unwind(AssertUnwindSafe(|| stacker::grow(stack_bytes, compile))).map_err(crashed)??)
 }
 
+fn options(machine: &Machine, block: [u32; 3]) -> Options {
+    let (largest_buffer, has_margins) = (machine.memory.largest(), machine.memory.has_margins());
+    Options { engine: machine.settings.engine, block, largest_buffer, has_margins }
+}
+
 /// What a program can set on a kernel, for one device.
 #[derive(Clone, Copy, Default)]
 pub struct KernelSettings {
@@ -68,7 +73,7 @@ impl Kernel {
         Ok(function)
     }
 
-    fn lowered(&self) -> Result<&ptx_jit::Kernel> {
+    pub(crate) fn lowered(&self) -> Result<&ptx_jit::Kernel> {
         let lower = || {
             let code = self.library.code()?;
             let lower = || with_compiler_stack(|| code.ptx.kernel(&self.name.to_string_lossy()));
@@ -116,9 +121,14 @@ impl Kernel {
             .resident_blocks(threads, self.info()?.static_shared_bytes as u64 + dynamic_shared_bytes))
     }
 
+    pub(crate) fn program_with_snapshot(&self, machine: &Machine, block: [u32; 3]) -> Result<Arc<Program>> {
+        let (lowered, cache) = (self.lowered()?, machine.settings.cache.as_ref());
+        let prepare = || lowered.with_snapshot().prepare_with(&options(machine, block), cache);
+        with_compiler_stack(prepare).map_err(|failure| (&failure).into())
+    }
+
     pub(crate) fn program(&self, machine: &Machine, block: [u32; 3]) -> Result<Arc<Program>> {
-        let (largest_buffer, has_margins) = (machine.memory.largest(), machine.memory.has_margins());
-        let options = Options { engine: machine.settings.engine, block, largest_buffer, has_margins };
+        let options = options(machine, block);
         if let Some((_, program)) = self.cache.lock().programs.iter().find(|(other, _)| *other == options) {
             return Ok(program.clone());
         }

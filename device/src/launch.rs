@@ -87,22 +87,50 @@ impl KernelLaunch {
         if self.launch.program.info().calls_runtime {
             return crate::nested::spawn(&self, place, after);
         }
+        if let Some(task) = self.spawn_with_snapshot(place, after) {
+            return task;
+        }
         let (context, machine) = (self.function.module.context.clone(), self.function.module.context.machine);
         let task = Task::new(Work::Kernel(self), context, place);
         machine.scheduler.submit(&task, after);
         task
     }
 
+    /// Tools that look for bugs show the program's own accesses instead.
+    fn spawn_with_snapshot(&self, place: Place, after: &[Arc<Task>]) -> Option<Arc<Task>> {
+        let settings = &self.function.module.context.machine.settings;
+        let looks_for_bugs = !settings.checks.is_empty() || settings.debug || settings.shuffle.is_some();
+        let kernel = self.function.kernel.lowered().ok().filter(|_| !looks_for_bugs)?;
+        let mut inputs = kernel.stale_reads().overwritten(self.launch.grid, self.parameters());
+        inputs.find_map(|input| crate::snapshot::spawn(self, input, place, after))
+    }
+
+    /// With the words that [`ptx_jit::Kernel::with_snapshot`] takes.
+    pub(crate) fn with_snapshot(&self, words: [u64; 3]) -> Result<Arc<Self>> {
+        let (mut launch, machine) = (self.duplicate(), self.function.module.context.machine);
+        let Launch { program, parameters, block, .. } = &mut launch.launch;
+        *program = self.function.kernel.program_with_snapshot(machine, *block)?;
+        parameters.resize(parameters.len().next_multiple_of(8), 0);
+        parameters.extend(bytemuck::bytes_of(&words));
+        Ok(Arc::new(launch))
+    }
+
     pub(crate) fn with_host(&self, host: Arc<dyn ptx_jit::Host>) -> Arc<Self> {
-        let Launch { program, parameters, symbols, .. } = &self.launch;
-        let (program, parameters, symbols) = (program.clone(), parameters.clone(), symbols.clone());
-        Arc::new(Self {
+        let mut launch = self.duplicate();
+        launch.launch.host = host;
+        Arc::new(launch)
+    }
+
+    fn duplicate(&self) -> Self {
+        let Launch { program, parameters, symbols, host, .. } = &self.launch;
+        let (program, parameters, symbols, host) = (program.clone(), parameters.clone(), symbols.clone(), host.clone());
+        Self {
             function: self.function.clone(),
             launch: Launch { program, parameters, symbols, host, watch: new_watch(), ..self.launch },
             grid_workspace: self.grid_workspace.clone(),
             argument_addresses: OnceLock::new(),
             ..*self
-        })
+        }
     }
 
     pub fn shape(&self) -> LaunchShape {

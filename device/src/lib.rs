@@ -27,6 +27,7 @@ mod perf_map;
 pub mod profile;
 mod schedule;
 pub mod settings;
+mod snapshot;
 mod stream;
 mod transfer;
 

@@ -5,10 +5,10 @@ use crate::error::panic_text;
 use crate::interpreter::Script;
 use crate::jit::{self, Loaded, Target, Variant};
 use crate::runtime::DefaultFloatMode;
-use crate::{Error, ErrorKind, ir};
+use crate::{Error, ErrorKind, StaleReads, ir};
 use parking_lot::Mutex;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Where one argument lies in a launch's parameter buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,11 +90,23 @@ pub struct Kernel {
     code: Arc<ir::Code>,
     /// With the variant of each that is compiled.
     programs: Mutex<Vec<(Option<Variant>, Arc<Program>)>>,
+    stale_reads: OnceLock<StaleReads>,
+    with_snapshot: OnceLock<Box<Self>>,
 }
 
 impl Kernel {
     pub(crate) fn new(info: KernelInfo, code: ir::Code) -> Self {
-        Self { info: Arc::new(info), code: Arc::new(code), programs: Mutex::default() }
+        let (programs, stale_reads, with_snapshot) = Default::default();
+        Self { info: Arc::new(info), code: Arc::new(code), programs, stale_reads, with_snapshot }
+    }
+
+    pub fn stale_reads(&self) -> &StaleReads {
+        self.stale_reads.get_or_init(|| StaleReads::new(&self.code))
+    }
+
+    /// See [`StaleReads::redirected`].
+    pub fn with_snapshot(&self) -> &Self {
+        self.with_snapshot.get_or_init(|| self.stale_reads().redirected(&self.info, &self.code).into())
     }
 
     pub fn info(&self) -> &KernelInfo {

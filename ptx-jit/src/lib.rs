@@ -19,6 +19,7 @@ mod lanes;
 mod passes;
 mod ptx;
 mod runtime;
+mod stale_reads;
 mod texture;
 mod tools;
 mod warp;
@@ -32,6 +33,7 @@ pub use helper::RuntimeCall;
 pub use kernel::{Engine, Kernel, KernelInfo, Options, Parameter, Program};
 pub use ptx::{Location, Module, Variable, VariableSpace};
 pub use runtime::{BlockRunner, Fault, FaultKind, Host, Launch, Progress, Region, Waiters};
+pub use stale_reads::StaleReads;
 pub use texture::{AddressMode, ChannelFormat, Texture, TextureLevel};
 pub use tools::{Instruments, Tools, demangle};
 

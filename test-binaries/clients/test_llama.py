@@ -36,9 +36,6 @@ def test_perplexity_is_within_one_percent(model):
 
 
 @pytest.mark.parametrize("model", ["F16", "Q8_0", "Q4_K_M"])
-def test_generates_sense(model, monkeypatch):
-    if model == "F16":
-        # This build has a fused kernel overwrite its own input: https://github.com/ggml-org/llama.cpp/pull/21566
-        monkeypatch.setenv("GGML_CUDA_DISABLE_FUSION", "1")
+def test_generates_sense(model):
     arguments = ["-no-cnv", "--temp", "0", "-n", "8", "-c", "256", "-p", "The capital of France is"]
     assert "Paris" in run("cuda", "completion", model, *arguments).stdout

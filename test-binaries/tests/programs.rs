@@ -64,6 +64,7 @@ on_each_engine! {
     printf: passes(Nvcc::program("printf"));
     faults: passes(Nvcc::program("faults"));
     no_ptx: passes(Nvcc::program("no_ptx").flags("-gencode arch=compute_80,code=sm_80"));
+    stale_reads: passes(Nvcc::program("stale_reads"));
     progress: passes(Nvcc::program("progress"));
     progress_on_one_thread: passes_on_one_thread(Nvcc::program("progress"));
     linking: passes(linked());
