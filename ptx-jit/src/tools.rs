@@ -49,6 +49,11 @@ impl Instruments {
         self.shared_waits.contains(&self.checked.as_ref().map_or(line, |checked| checked.site(line).line))
     }
 
+    #[inline]
+    pub(crate) fn probed(&self) -> Option<&Checked> {
+        self.checked.as_deref().filter(|checked| checked.tools.has_probes())
+    }
+
     pub(crate) fn checks_bounds(&self) -> Option<&Checked> {
         self.checked.as_deref().filter(|checked| checked.tools.memory)
     }

@@ -54,9 +54,11 @@ pub(crate) fn start(settings: &Settings) {
     }
 }
 
-/// The bytes to leave free after an allocation, so that an overrun lands in no other.
+/// The bytes to leave free after an allocation, so that an overrun, or a pointer to its end, lands in no other.
 pub(crate) fn gap(size: u64) -> u64 {
-    checking(CheckKind::Memory).map_or(0, |_| size.saturating_mul(4).clamp(4 << 10, 16 << 20))
+    checking(CheckKind::Memory)
+        .or(checking(CheckKind::Race))
+        .map_or(0, |_| size.saturating_mul(4).clamp(4 << 10, 16 << 20))
 }
 
 /// The same on the device heap, which is small.
@@ -191,6 +193,10 @@ impl ptx_jit::Inspector for Checker {
         let range =
             own.or_else(|| Some(Machine::get().ok()?.memory.find(address).filter(is_outside_zones)?.range()))?;
         Some(Region { start: range.start, end: range.end, writable: true })
+    }
+
+    fn origin(&self, address: u64) -> Option<u64> {
+        self.allocations.lock().live(address).map(|record| record.range.start)
     }
 
     fn written(&self, address: u64) -> Option<Arc<Written>> {

@@ -3,14 +3,17 @@
 //! [`pass`] adds probes to a kernel's IR, and [`watch`] is what they call. Bounds need no probes: [`bounds`] narrows
 //! the regions that every engine checks its addresses against anyway.
 
+mod board;
 pub(crate) mod bounds;
 mod finding;
 pub(crate) mod pass;
+mod reach;
 pub(crate) mod shuffle;
 mod sites;
 pub(crate) mod watch;
 mod written;
 
+pub(crate) use board::Board;
 pub use finding::{CheckKind, Event, Finding, Subject};
 pub(crate) use sites::{Checked, Site};
 pub use watch::Watch;
@@ -25,6 +28,9 @@ use std::sync::atomic::AtomicU64;
 pub trait Inspector: Sync {
     /// The exact bounds of the live allocation that holds `address`.
     fn allocation(&self, address: u64) -> Option<Region>;
+
+    /// The start of the allocation that holds `address`, if a pointer into it leads to no other memory.
+    fn origin(&self, address: u64) -> Option<u64>;
 
     /// What has been written of the allocation that holds `address`, if that is tracked.
     fn written(&self, address: u64) -> Option<Arc<Written>>;
@@ -43,6 +49,10 @@ pub(crate) struct Traits {
     /// The warp makes the access as one, so it is ordered with what any lane does before and after.
     pub joins_warp: bool,
     pub is_constant: bool,
+    /// Its generic addresses are of global memory.
+    pub is_global: bool,
+    /// A copy that writes only shared memory.
+    pub fills_shared: bool,
 }
 
 /// A shared or local variable.

@@ -1,5 +1,6 @@
 //! What is known of an instrumented kernel. Its IR has the numbers of sites in place of lines.
 
+use super::reach::{Root, Use};
 use super::{CheckKind, Event, Finding, Object, Subject, Tools, Traits};
 use crate::ir::{Block, FuncId, Op, Space, Table};
 use crate::ptx::Linked;
@@ -23,12 +24,21 @@ pub struct Site {
     pub traits: Traits,
     /// The lanes that take part in its access.
     pub lanes: u32,
+    /// The bits of [`super::Board::wanted`] for which its access is checked for races.
+    pub races: u32,
     /// The thread goes on to use what the access has read.
     pub observes: bool,
     /// It is one of several loads through one pointer, as in the copy of a structure.
     pub has_siblings: bool,
     /// A separate check keeps its access within one variable.
     pub has_object: bool,
+}
+
+impl Site {
+    pub fn new(line: u32, caller: u32, (function, block): (FuncId, Block), op: Op, traits: Traits) -> Self {
+        let (races, observes, has_siblings, has_object) = Default::default();
+        Self { line, caller, function, block, op, traits, lanes: !0, races, observes, has_siblings, has_object }
+    }
 }
 
 /// A problem, and the sites that it involves.
@@ -39,6 +49,8 @@ pub struct Checked {
     pub linked: Arc<Linked>,
     pub sites: Vec<Site>,
     pub objects: Vec<Object>,
+    pub roots: Vec<Root>,
+    pub uses: Vec<Use>,
     pub successors: Table<FuncId, Table<Block, SmallVec<[Block; 2]>>>,
     /// Some atomic access that may go to global memory has the scope of a block.
     pub has_block_scope: bool,
@@ -119,6 +131,13 @@ impl Checked {
             range.start.saturating_sub(address).max(address.saturating_add(1).saturating_sub(range.end))
         };
         self.objects.iter().filter(|object| object.is_shared()).min_by_key(distance)
+    }
+
+    /// The shared memory that is checked for unwritten bytes. What lies between the variables is for the check of
+    /// bounds to report, and the reserved part has no rules.
+    pub fn fresh_shared_ranges(&self, launch: &Launch) -> impl Iterator<Item = Range<u64>> {
+        let is_checked = |object: &&Object| self.tools.init && object.is_shared() && object.start != 0;
+        self.objects.iter().filter(is_checked).map(|object| object.range(launch))
     }
 
     pub fn shared_subject(&self, launch: &Launch, address: u64) -> Subject {

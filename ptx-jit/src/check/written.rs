@@ -6,11 +6,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-const PATTERN: u8 = 0xcd;
+pub const PATTERN: u8 = 0xcd;
 
 pub struct Written {
     range: Range<u64>,
     bits: Box<[AtomicU64]>,
+    /// All bytes before this address are known to be marked.
+    marked_end: AtomicU64,
 }
 
 impl Written {
@@ -18,13 +20,18 @@ impl Written {
     /// The range starts at a multiple of 4, is not in use yet, and stays mapped, up to a whole word, for good.
     pub unsafe fn new(range: Range<u64>) -> Self {
         let bits = (0..(range.end - range.start).div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        let written = Self { range: range.clone(), bits };
-        written.forget(range);
-        written
+        // SAFETY: the caller's promise. No Rust reference points into device memory.
+        unsafe { (range.start as *mut u8).write_bytes(PATTERN, (range.end - range.start) as usize) };
+        Self { marked_end: range.start.into(), range, bits }
     }
 
-    pub fn holds(&self, address: u64) -> bool {
-        self.range.contains(&address)
+    /// Whether every byte is marked.
+    pub(crate) fn is_complete(&self) -> bool {
+        let start = self.marked_end.load(Relaxed);
+        let full = self.words(start..self.range.end).take_while(|(word, bits)| word.load(Relaxed) & bits == *bits);
+        let end = start + 64 * full.count() as u64;
+        self.marked_end.fetch_max(end, Relaxed);
+        end >= self.range.end
     }
 
     fn clip(&self, range: Range<u64>) -> Range<u64> {
@@ -47,14 +54,6 @@ impl Written {
         for (word, bits) in self.words(range).filter(|(word, bits)| word.load(Relaxed) & bits != *bits) {
             if bits == u64::MAX { word.store(bits, Relaxed) } else { _ = word.fetch_or(bits, Relaxed) }
         }
-    }
-
-    /// Makes the range fresh again.
-    pub fn forget(&self, range: Range<u64>) {
-        self.words(range.clone()).for_each(|(word, bits)| _ = word.fetch_and(!bits, Relaxed));
-        let Range { start, end } = self.clip(range);
-        // SAFETY: the promise made to `new`. No Rust reference points into device memory.
-        unsafe { (start as *mut u8).write_bytes(PATTERN, (end - start) as usize) };
     }
 
     #[inline]

@@ -96,7 +96,8 @@ pub enum Op {
     FirstActive,
     /// Whether this is the first of those lanes.
     IsFirstActive,
-    /// `B32` operands; `Void`, with `B32` results.
+    /// `B32` operands; `Void`, with `B32` results. `B1` operands may follow, as *guards*: if none holds in any lane, the
+    /// helper would do nothing and give zeros, so it need not be called.
     Helper(Helper),
     /// `(stack pointer, arguments...)`; `Void`, with the callee's results. The stack pointer is a `B32` local
     /// address, a multiple of 16, from which local memory is free upwards. A kernel has no arguments and starts at 0.
@@ -256,7 +257,7 @@ pub enum Space {
     Local,
     /// The kernel's parameters, which are read-only.
     Param,
-    /// A `B64` host address that needs no check. Only the compiler's passes make it.
+    /// A `B64` host address that needs no check. Only passes make it.
     Checked,
 }
 

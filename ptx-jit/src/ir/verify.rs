@@ -101,7 +101,9 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
         Op::Collective(Collective::Shuffle) => is(B32, &[B32, B32, B32]),
         Op::Collective(Collective::Ballot) => is(B32, &[B32, B1]),
         Op::Collective(Collective::Helper(_)) | Op::Helper(_) => {
-            ty == Void && all(B32) && types.len() <= crate::runtime::ROWS
+            ty == Void
+                && types.iter().skip_while(|&&found| found == B32).all(|&found| found == B1)
+                && types.len() <= crate::runtime::ROWS
         }
         Op::FirstActive => is_word(ty) && types == [ty],
         Op::IsFirstActive => is(B1, &[]),

@@ -83,6 +83,7 @@ pub struct Context {
     pub results: Rows,
     /// The host's latest answers during this run, newest first. Asking it takes a lock that all CPUs share.
     pub regions: [Region; 8],
+    pub board: crate::check::Board,
     shared_alignment: [SharedAlignment; 0],
     pub shared: [u8; MAX_SHARED_BYTES],
 }

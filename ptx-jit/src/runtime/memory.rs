@@ -54,8 +54,17 @@ impl<'a> BlockMemory<'a> {
 
     /// The warp's lanes that have not exited.
     pub fn live(&self) -> u32 {
+        self.live_in(self.warp)
+    }
+
+    pub fn live_in(&self, warp: usize) -> u32 {
         // SAFETY: the context outlives `self`.
-        unsafe { (*self.context).live[self.warp] }
+        unsafe { (*self.context).live[warp] }
+    }
+
+    pub(crate) fn board(&mut self) -> &mut crate::check::Board {
+        // SAFETY: the context outlives `self`, and only this block's thread reaches it.
+        unsafe { &mut (*self.context).board }
     }
 
     /// The block's shared memory, from address 0 to the first that faults.
@@ -154,7 +163,8 @@ impl<'a> BlockMemory<'a> {
         (size, align): (u32, u32),
         write: bool,
     ) -> Result<Place, LaneFault> {
-        if !self.region(space, address).allows(address, size, write)
+        if space != Space::Checked
+            && !self.region(space, address).allows(address, size, write)
             && !self.is_excused(lane, space, address, size, write)
         {
             return Err(self.illegal(space, address, size, write).in_lane(lane));

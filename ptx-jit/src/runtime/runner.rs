@@ -56,19 +56,25 @@ impl BlockRunner {
 
     fn run_some(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
         let instruments = &launch.program.info().instruments;
-        if instruments.shuffle.is_none() && !instruments.checked.as_ref().is_some_and(|each| each.tools.has_probes()) {
+        if instruments.shuffle.is_none() && instruments.probed().is_none() {
+            return self.run_in_order(launch, blocks);
+        }
+        let (mut watched, first) = (self.watched.take(), blocks.start);
+        let progress =
+            watch::Block::lend(&mut watched, launch, || (self.run_shuffled(launch, blocks), blocks.start - first));
+        self.watched = watched;
+        progress
+    }
+
+    fn run_shuffled(&mut self, launch: &Launch, blocks: &mut Range<u64>) -> Result<Progress, Fault> {
+        if launch.program.info().instruments.shuffle.is_none() {
             return self.run_in_order(launch, blocks);
         }
         while !blocks.is_empty() {
             let index = shuffle::block(launch, blocks.start);
-            let mut watched = if self.parked { self.watched.take() } else { watch::Block::begin(launch, index) };
-            if watch::Block::lend(&mut watched, || self.run_in_order(launch, &mut (index..index + 1)))?
-                == Progress::Parked
-            {
-                self.watched = watched;
+            if self.run_in_order(launch, &mut (index..index + 1))? == Progress::Parked {
                 return Ok(Progress::Parked);
             }
-            watched.into_iter().for_each(|block| block.end(launch));
             blocks.start += 1;
         }
         Ok(Progress::Done)
@@ -101,7 +107,7 @@ impl BlockRunner {
 
     /// Forgets a parked block.
     pub fn abandon(&mut self) {
-        (self.parked, self.watched) = (false, None);
+        self.parked = false;
     }
 }
 
@@ -115,12 +121,18 @@ fn run_blocks(
 ) -> Result<Progress, Fault> {
     let mut lanes = [0; MAX_WARPS];
     (0..context.warps()).for_each(|warp| lanes[warp] = context.lanes(warp));
+    let is_watched = launch.program.info().instruments.probed().is_some();
     while !blocks.is_empty() {
         if !std::mem::take(&mut started) {
             context.live = lanes;
             executor.start(launch, context);
+            is_watched.then(|| watch::Block::begin(launch, context, blocks.start));
         }
-        if scheduler.run(executor, launch, context)? == Progress::Parked {
+        let progress = scheduler.run(executor, launch, context);
+        if is_watched && !matches!(progress, Ok(Progress::Parked)) {
+            watch::Block::end(launch, context);
+        }
+        if progress? == Progress::Parked {
             return Ok(Progress::Parked);
         }
         blocks.start += 1;

@@ -65,18 +65,49 @@ impl Lowering<'_> {
                 };
                 self.bind_results(value, results);
             }
+            Op::Helper(helper) => {
+                let results = self.call_helper(value, inst, |rows| Service::Helper(helper, rows));
+                self.bind_results(value, results);
+                if inst.args.last().is_some_and(|&last| self.ty(last) == Type::B1) {
+                    return;
+                }
+            }
             op => {
-                let rows = self.pass_values(0, &inst.args);
-                self.call(match op {
-                    Op::Helper(helper) => Service::Helper(helper, rows as u8),
-                    _ => Service::Evaluate { op, ty: inst.ty, from: self.ty(inst.args[0]) },
-                });
+                self.pass_values(0, &inst.args);
+                self.call(Service::Evaluate { op, ty: inst.ty, from: self.ty(inst.args[0]) });
                 let results = self.take_results(value);
                 self.bind_results(value, results);
             }
         }
         // What was printed or signalled here must not be lost to a later access's fault.
         self.open_checks.clear();
+    }
+
+    /// `service` gets the number of operand rows. If there are guards, the call lies in cold code.
+    pub(super) fn call_helper(&mut self, value: Value, inst: &Inst, service: impl FnOnce(u8) -> Service) -> Registers {
+        let call = |this: &mut Self| {
+            let rows = this.pass_values(0, &inst.args);
+            this.call(service(rows as u8));
+            this.take_results(value)
+        };
+        let guards: Args = inst.args.iter().copied().filter(|&arg| self.ty(arg) == Type::B1).collect();
+        if guards.is_empty() || guards.iter().any(|&guard| self.function.constant(guard) == Some(1)) {
+            return call(self);
+        }
+        let skip = |this: &mut Self| {
+            let count = this.results(value).iter().flatten().count() * this.out.slices();
+            Registers::from_elem(this.out.constant(Type::B32, |_| 0), count)
+        };
+        let mut lanes = Operand::ZERO;
+        for guard in guards {
+            let bits = self.bits(guard);
+            lanes = self.out.sets(IntOp::Or, lanes, bits);
+        }
+        match self.out.sets(IntOp::And, lanes, self.active) {
+            Operand::ZERO => skip(self),
+            Operand::Imm(_) => call(self),
+            lanes => self.choose(self.out.any(lanes), true, skip, call),
+        }
     }
 
     pub(super) fn call(&mut self, service: Service) {

@@ -219,11 +219,7 @@ impl Lowering<'_> {
                     .map(|slice| self.shuffle(&sources[slice / each * each..][..each], inst.args[2], slice))
                     .collect()
             }
-            Collective::Helper(_) => {
-                let rows = self.pass_values(0, &inst.args);
-                self.call(Service::Collective(kind, rows as u8));
-                self.take_results(value)
-            }
+            Collective::Helper(_) => self.call_helper(value, inst, |rows| Service::Collective(kind, rows)),
         }
     }
 

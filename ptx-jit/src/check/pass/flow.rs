@@ -1,6 +1,7 @@
 //! Where values come from and go to, through variables and calls, whatever the order of the instructions.
 
 use crate::check::Tools;
+use crate::check::reach::{Bases, Root};
 use crate::ir::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -153,6 +154,53 @@ impl Graph {
         }
     }
 
+    /// The values that are constants. `None` is for one that nothing is known to flow into yet.
+    fn constants(&self) -> Vec<Option<Option<u64>>> {
+        self.solve(None, |number, inputs: &[Option<Option<u64>>]| match (self.nodes[number as usize].op, inputs) {
+            (Some(Op::Const(bits)), _) => Some(Some(bits)),
+            (None | Some(Op::Trunc | Op::Zext), _) => {
+                inputs.iter().flatten().copied().reduce(|first, other| first.filter(|_| first == other))
+            }
+            (Some(Op::Int(IntOp::Add)), &[first, second]) => {
+                Some(first?.zip(second?).map(|(first, second)| first.wrapping_add(second)))
+            }
+            _ => Some(None),
+        })
+    }
+
+    /// The roots, and each value's share in them.
+    fn bases(&self) -> (Vec<Root>, Vec<Bases>) {
+        let (constants, mut roots) = (self.constants(), Vec::new());
+        let parameter = |load: &Node, element: u16| match load.op {
+            Some(Op::Load(Access { space: Space::Param, size: 8, .. })) => Some(Root::Parameter(
+                (constants[load.inputs[0] as usize]?? as u32).wrapping_add(8 * u32::from(element)),
+            )),
+            _ => None,
+        };
+        let number = |node: &Node| {
+            let root = match node.op? {
+                Op::Symbol(index) => Root::Symbol(index),
+                Op::Result(element) => parameter(&self.nodes[node.inputs[0] as usize], element)?,
+                _ => parameter(node, 0)?,
+            };
+            if roots.len() < Bases::MOST_ROOTS && !roots.contains(&root) {
+                roots.push(root);
+            }
+            roots.iter().position(|&known| known == root)
+        };
+        let numbers: Vec<_> = self.nodes.iter().map(number).collect();
+        let either = |inputs: &[Bases]| inputs.iter().fold(Bases::UNSET, |all, &input| all.either(input));
+        let bases = self.solve(Bases::UNSET, |number, inputs| match (self.nodes[number as usize].op, inputs) {
+            (None, _) => either(inputs),
+            (Some(Op::Select), _) => either(&inputs[1..]),
+            (Some(Op::Int(IntOp::Add | IntOp::Or | IntOp::Xor)), &[first, second]) => first.sum(second),
+            (Some(Op::Int(IntOp::Sub)), &[first, second]) => first.difference(second),
+            (Some(Op::Int(IntOp::And)), &[first, _]) => first,
+            _ => numbers[number as usize].map_or(Bases::NONE, Bases::root),
+        });
+        (roots, bases)
+    }
+
     fn doubt(&self, number: u32, inputs: &[Doubt]) -> Doubt {
         let most = inputs.iter().copied().max().unwrap_or(Doubt::None);
         match self.nodes[number as usize].op {
@@ -173,6 +221,9 @@ pub struct Facts {
     origins: Vec<Origin>,
     /// Empty if values are not followed.
     doubts: Vec<Doubt>,
+    /// Empty if races are not looked for.
+    bases: Vec<Bases>,
+    pub roots: Vec<Root>,
     is_used: Vec<bool>,
     is_expected: Vec<bool>,
     /// How many arguments each function takes.
@@ -201,13 +252,19 @@ impl Facts {
                 argument_counts[callee] = inst.args.len() as u32;
             }
         }
-        Self { graph, origins, doubts: doubts.unwrap_or_default(), is_used, is_expected, argument_counts }
+        let (roots, bases) = if tools.race { graph.bases() } else { Default::default() };
+        Self { graph, origins, doubts: doubts.unwrap_or_default(), bases, roots, is_used, is_expected, argument_counts }
     }
 
     /// The one variable that an address is derived from.
     pub fn object(&self, function: FuncId, value: Value) -> Option<u32> {
         let Origin::Object(object) = self.origins[self.graph.node(function, value) as usize] else { return None };
         Some(object)
+    }
+
+    pub fn bases(&self, function: FuncId, value: Value) -> Bases {
+        let bases = self.bases.get(self.graph.node(function, value) as usize);
+        bases.copied().filter(|&bases| bases != Bases::UNSET).unwrap_or(Bases::NONE)
     }
 
     pub fn doubt(&self, function: FuncId, value: Value) -> Doubt {

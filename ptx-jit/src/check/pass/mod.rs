@@ -1,12 +1,15 @@
 //! Instruments a kernel's IR for the checker. It adds no control flow, and any engine runs the result.
 
+mod contests;
 mod flow;
 mod instances;
+mod intervals;
 mod probes;
 mod shadows;
+mod waits;
 
 use super::{Checked, Notes, Object, Site, Tools, Traits};
-use crate::ir::{Code, FuncId, Function, Op, Space, Table};
+use crate::ir::{Code, FuncId, Function, Id, Op, Space, Table, Value};
 use crate::ptx::Linked;
 use flow::Facts;
 use rustc_hash::FxHashMap;
@@ -36,26 +39,21 @@ pub fn instrument(
         }
     }
     let facts = Facts::new(&code, &origins, tools);
-    let (function, block, traits) = (Code::KERNEL, Function::ENTRY, Traits::default());
-    let none = Site {
-        line: 0,
-        caller: 0,
-        function,
-        block,
-        op: Op::Undef,
-        traits,
-        lanes: 0,
-        observes: false,
-        has_object: false,
-        has_siblings: false,
+    let traits = |function: FuncId, value: Value| {
+        notes[instances[function].source].traits.get(value.index()).copied().unwrap_or_default()
     };
+    let survey = contests::Survey { code: &code, facts: &facts, objects: &objects, traits: &traits };
+    let contests = if tools.race { survey.contests() } else { Default::default() };
+    let none = Site::new(0, 0, (Code::KERNEL, Function::ENTRY), Op::Undef, Traits::default());
     let successors =
         |function: &Function| function.blocks.values().map(|block| block.terminator.successors()).collect();
     let mut checked = Checked {
         tools,
         linked,
         sites: vec![none],
-        objects,
+        objects: objects.clone(),
+        roots: facts.roots.clone(),
+        uses: contests.uses.clone(),
         successors: code.functions.values().map(successors).collect(),
         has_block_scope: false,
         counters: Default::default(),
@@ -63,10 +61,11 @@ pub fn instrument(
     };
     // A caller comes before its callees.
     let mut call_sites = FxHashMap::default();
+    let plan = probes::Plan { survey, contests: &contests, barriers_hold_everyone: survey.barriers_hold_everyone() };
     let instrumented = instances.iter().map(|(id, instance)| {
         let caller = instance.call.map_or(0, |call| call_sites[&call]);
-        let subject = probes::Subject { id, function: &code.functions[id], notes: &notes[instance.source], caller };
-        probes::instrument(subject, &facts, &mut checked, &mut call_sites)
+        let subject = probes::Subject { id, function: &code.functions[id], caller };
+        probes::instrument(subject, plan, &mut checked, &mut call_sites)
     });
     (Code { functions: instrumented.collect() }, checked)
 }

@@ -1,20 +1,33 @@
 //! Rebuilds one function with bounds checks, probes and shadows.
 
+use super::contests::{Contests, Places, Survey};
 use super::flow::{Doubt, Facts};
 use super::shadows::{self, Shadow, either, or_zero};
-use crate::check::watch::{Meeting, Probe};
-use crate::check::{Checked, Notes, Site, bounds};
+use crate::check::watch::Probe;
+use crate::check::written::PATTERN;
+use crate::check::{Board, Checked, Site, bounds};
 use crate::helper::Helper;
 use crate::ir::*;
+use crate::runtime::Context;
 use crate::runtime::access::row_count;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use std::mem::offset_of;
+
+const BOARD_WORD: Access = Access { space: Space::Checked, size: 4, count: 1, align: 4, order: Order::Weak };
+
+/// What is known of the whole kernel.
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub survey: Survey<'a>,
+    pub contests: &'a Contests,
+    pub barriers_hold_everyone: bool,
+}
 
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub id: FuncId,
     pub function: &'a Function,
-    pub notes: &'a Notes,
     /// The site that calls it.
     pub caller: u32,
 }
@@ -22,39 +35,42 @@ pub struct Subject<'a> {
 type Shadows = SmallVec<[Shadow; 4]>;
 
 /// An instruction, with its operands as they are in the new function.
-struct Step<'a> {
+pub(super) struct Step<'a> {
     value: Value,
-    inst: &'a Inst,
-    args: Args,
-    shadows: Shadows,
+    pub inst: &'a Inst,
+    pub args: Args,
+    pub shadows: Shadows,
     /// Of its results.
     types: SmallVec<[Type; 4]>,
 }
 
-struct Prober<'a> {
+pub(super) struct Prober<'a> {
     subject: Subject<'a>,
+    pub plan: Plan<'a>,
     facts: &'a Facts,
-    checked: &'a mut Checked,
-    out: Builder,
+    pub checked: &'a mut Checked,
+    pub out: Builder,
     var_shadows: Table<Var, Option<Var>>,
-    /// The shadow of what has decided a branch or made an address since the last probe took it.
-    used: Option<Var>,
+    /// [`Board::wanted`], if nothing that could change it has come since it was read.
+    wanted: Option<Value>,
+    /// The shadows whose use this block has reported.
+    used: Vec<Value>,
 }
 
 pub fn instrument(
     subject: Subject,
-    facts: &Facts,
+    plan: Plan,
     checked: &mut Checked,
     call_sites: &mut FxHashMap<(FuncId, Value), u32>,
 ) -> Function {
     let (Subject { id, function, .. }, mut out) = (subject, Builder::new(&subject.function.name));
+    let facts = plan.survey.facts;
     out.function.vars = function.vars.clone();
     function.blocks.keys().skip(1).for_each(|_| _ = out.new_block());
     let zero = out.constant(Type::B32, 0);
     let mut new_shadow = || Some(out.new_var(Type::B32)).inspect(|&var| out.set(var, zero));
     let var_shadows = function.vars.keys().map(|var| facts.is_doubtful_var(id, var).then(&mut new_shadow)?).collect();
-    let used = checked.tools.follows_values().then(new_shadow).flatten();
-    let mut prober = Prober { subject, facts, checked, out, var_shadows, used };
+    let mut prober = Prober { subject, plan, facts, checked, out, var_shadows, wanted: None, used: Vec::new() };
 
     let mut known = Table::<Value, (Value, Shadow)>::filled(function.insts.len(), (zero, None));
     let look_up = |known: &Table<Value, (Value, Shadow)>, args: &[Value]| -> (Args, Shadows) {
@@ -62,6 +78,7 @@ pub fn instrument(
     };
     for (block, data) in function.blocks.iter() {
         prober.out.switch_to(block);
+        (prober.wanted, prober.used) = Default::default();
         let mut loads = FxHashMap::<Value, u32>::default();
         data.insts
             .iter()
@@ -80,6 +97,9 @@ pub fn instrument(
             let (args, shadows) = look_up(&known, &inst.args);
             let types = results.iter().map(|&result| function.insts[result].ty).collect();
             let (values, shadows) = prober.step(&Step { value, inst, args, shadows, types });
+            if inst.op.effect() >= Effect::Writes && !matches!(inst.op, Op::SetVar(_)) {
+                prober.wanted = None;
+            }
             for (index, &result) in results.iter().enumerate() {
                 let is_doubtful = facts.doubt(id, result) != Doubt::None;
                 known[result] = (values[index], shadows.get(index).copied().flatten().filter(|_| is_doubtful));
@@ -107,36 +127,28 @@ impl Prober<'_> {
         if is_plain && self.checked.site(self.out.line).line == line {
             return;
         }
-        let Subject { id: function, notes, caller, .. } = self.subject;
-        let (block, traits) = (self.out.current_block(), notes.traits.get(value.index()).copied().unwrap_or_default());
-        let observes = op.access().is_some() && self.facts.is_used(function, value);
+        let Subject { id: function, caller, .. } = self.subject;
+        let traits = (self.plan.survey.traits)(function, value);
         self.out.line = self.checked.sites.len() as u32;
         self.checked.sites.push(Site {
-            line,
-            caller,
-            function,
-            block,
-            op,
-            traits,
-            lanes: !0,
-            observes,
-            has_object: false,
-            has_siblings: false,
+            observes: op.access().is_some() && self.facts.is_used(function, value),
+            races: self.plan.contests.reasons.get(&(function, value)).copied().unwrap_or(0),
+            ..Site::new(line, caller, (function, self.out.current_block()), op, traits)
         });
     }
 
-    fn site(&mut self) -> &mut Site {
+    pub fn site(&mut self) -> &mut Site {
         &mut self.checked.sites[self.out.line as usize]
     }
 
-    fn repeat(&mut self, step: &Step) -> Args {
+    pub fn repeat(&mut self, step: &Step) -> Args {
         match step.inst.ty {
             Type::Void => self.out.emit_many(step.inst.op, &step.types, &step.args),
             ty => smallvec![self.out.emit(step.inst.op, ty, &step.args)],
         }
     }
 
-    fn probe(&mut self, probe: Probe, args: &[Value]) -> Args {
+    pub fn probe(&mut self, probe: Probe, args: &[Value]) -> Args {
         let mut words = Args::new();
         for &arg in args {
             match self.out.ty(arg) {
@@ -147,24 +159,48 @@ impl Prober<'_> {
         self.out.helper(Helper::Probe(probe), &words)
     }
 
+    /// The address of the word at this offset in the block's [`Board`].
+    pub fn board_address(&mut self, offset: usize) -> Value {
+        let shared = self.out.special(Special::SharedBase);
+        let distance = (offset_of!(Context, board) + offset).wrapping_sub(offset_of!(Context, shared));
+        self.out.int_imm(IntOp::Add, shared, distance as u64)
+    }
+
+    pub fn read_board(&mut self, address: Value) -> Value {
+        self.out.load(BOARD_WORD, address)[0]
+    }
+
+    pub fn write_board(&mut self, address: Value, word: Value) {
+        self.out.store(BOARD_WORD, address, &[word]);
+    }
+
+    /// A guard that holds if any of these bits of [`Board::wanted`] is set.
+    fn is_wanted(&mut self, reasons: u32) -> Value {
+        if reasons == 0 || reasons & Board::RACES != 0 {
+            return self.out.constant(Type::B1, (reasons != 0).into());
+        }
+        let wanted = self.wanted.unwrap_or_else(|| {
+            let address = self.board_address(offset_of!(Board, wanted));
+            self.read_board(address)
+        });
+        self.wanted = Some(wanted);
+        let bits = self.out.int_imm(IntOp::And, wanted, reasons.into());
+        self.out.compare_imm(Cond::Ne, bits, 0)
+    }
+
     fn note_use(&mut self, shadows: &[Shadow]) {
-        if let Some(var) = self.used.filter(|_| shadows.iter().any(Option::is_some)) {
-            let before = self.out.get(var);
-            let all = either(&mut self.out, shadows.iter().copied().chain([Some(before)]));
-            self.out.set(var, all.unwrap_or(before));
+        let new: Shadows =
+            shadows.iter().copied().filter(|shadow| shadow.is_some_and(|it| !self.used.contains(&it))).collect();
+        self.used.extend(new.iter().flatten());
+        if let Some(shadow) = either(&mut self.out, new) {
+            let is_marked = self.out.compare_imm(Cond::Ne, shadow, 0);
+            self.probe(Probe::Used, &[shadow, is_marked]);
         }
     }
 
-    fn take_used(&mut self) -> Value {
-        let zero = self.out.constant(Type::B32, 0);
-        let Some(var) = self.used else { return zero };
-        let used = self.out.get(var);
-        self.out.set(var, zero);
-        used
-    }
-
     fn with_shadows(&mut self, values: &[Value], shadows: &[Shadow]) -> Args {
-        let shadows = shadows.iter().filter(|_| self.used.is_some()).map(|&shadow| or_zero(&mut self.out, shadow));
+        let follows = self.checked.tools.follows_values();
+        let shadows = shadows.iter().filter(|_| follows).map(|&shadow| or_zero(&mut self.out, shadow));
         values.iter().copied().chain(shadows).collect()
     }
 
@@ -181,10 +217,6 @@ impl Prober<'_> {
             }
             Terminator::Jump(_) | Terminator::Exit => {}
         }
-        if self.used.is_some() && terminator.successors().is_empty() {
-            let used = self.take_used();
-            self.probe(Probe::Used, &[used]);
-        }
         self.out.terminate(terminator);
     }
 
@@ -200,11 +232,11 @@ impl Prober<'_> {
                     self.out.set(var, shadow);
                 }
             }
-            Op::Arg(index) if self.used.is_some() => {
+            Op::Arg(index) if tools.follows_values() => {
                 let index = self.facts.argument_counts[self.subject.id] + index;
                 own.push(Some(self.out.emit(Op::Arg(index), Type::B32, &[])));
             }
-            op @ Op::Call(_) if self.used.is_some() => {
+            op @ Op::Call(_) if tools.follows_values() => {
                 let args = self.with_shadows(args, shadows);
                 let results = self.out.emit_many(op, &[&types[..], &vec![Type::B32; types.len()]].concat(), &args);
                 return (results[..types.len()].into(), results[types.len()..].iter().copied().map(Some).collect());
@@ -213,8 +245,13 @@ impl Prober<'_> {
                 return self.access(step, access);
             }
             Op::Fence if tools.race => _ = self.probe(Probe::Fence(site), &[]),
-            Op::Barrier(_) if tools.race || tools.sync => _ = self.probe(Probe::Barrier(site), &args[..2]),
-            Op::Collective(collective) => own.push(self.collective(step, collective)),
+            Op::Barrier(_) if tools.race || tools.sync => return (self.barrier(step), own),
+            Op::Collective(collective) => {
+                if let Collective::Helper(helper @ (Helper::LoadTiles { .. } | Helper::StoreTiles)) = collective {
+                    self.tiles(step, helper);
+                }
+                own.push(self.collective(step, collective));
+            }
             Op::Helper(helper) => return (self.helper(step, helper), own),
             op if op.effect() == Effect::Pure => own.push(shadows::propagate(&mut self.out, op, args, shadows)),
             _ => {}
@@ -251,8 +288,14 @@ impl Prober<'_> {
     fn access(&mut self, step: &Step, access: Access) -> (Args, Shadows) {
         let (tools, function, op) = (self.checked.tools, self.subject.id, step.inst.op);
         self.check_bounds(access, step.inst.args[0], step.args[0]);
-        let is_private = access.space == Space::Local || self.site().traits.is_constant;
+        let places = self.plan.survey.places(function, step.value, access.space, step.inst.args[0]);
+        let is_private = places.shared == 0 && places.global.is_none();
         if !tools.has_probes() || is_private && !tools.follows_values() {
+            return (self.repeat(step), Shadows::new());
+        }
+        let stored = if let Op::Store(_) = op { step.args.len() - 1 } else { 0 };
+        self.note_use(&step.shadows[..step.args.len() - stored]);
+        if is_private && !places.local {
             return (self.repeat(step), Shadows::new());
         }
         // A plain read of the value that a compare-and-swap then expects may be stale without harm.
@@ -265,10 +308,7 @@ impl Prober<'_> {
         self.checked.has_block_scope |=
             is_strong && access.space == Space::Generic && self.site().traits.is_block_scoped;
 
-        let stored = if let Op::Store(_) = op { step.args.len() - 1 } else { 0 };
-        self.note_use(&step.shadows[..step.args.len() - stored]);
         let mut args = step.args.clone();
-        args.push(self.take_used());
         for index in (1..=stored).filter(|_| tools.follows_values()) {
             let mut shadow = or_zero(&mut self.out, step.shadows[index]);
             if self.facts.doubt(function, step.inst.args[index]) == Doubt::Computed {
@@ -279,38 +319,57 @@ impl Prober<'_> {
         }
         let words = if is_strong { step.types.len() * row_count(access.element_type()) } else { 0 };
         let marks = if tools.follows_values() && matches!(op, Op::Load(_)) { step.types.len() } else { 0 };
-        let polls = op.effect() == Effect::Polls;
-        let results = self.probe(Probe::Access { site: self.out.line, results: (words + marks) as u8, polls }, &args);
-        let values = match is_strong {
-            true if access.size < 8 => results[..words].into(),
-            true => {
-                let join = |pair: &[Value]| crate::passes::expand::join_words(&mut self.out, pair[0], pair[1]);
-                results[..words].chunks(2).map(join).collect()
-            }
-            false => self.repeat(step),
+        let (site, polls) = (self.out.line, op.effect() == Effect::Polls);
+        let probe = Probe::Access { site, results: (words + marks) as u8, polls };
+        let (values, results) = if is_strong {
+            let results = self.probe(probe, &args);
+            let join = |pair: &[Value]| crate::passes::expand::join_words(&mut self.out, pair[0], pair[1]);
+            (
+                if access.size < 8 { results[..words].into() } else { results[..words].chunks(2).map(join).collect() },
+                results,
+            )
+        } else {
+            let values = self.repeat(step);
+            args.extend(if stored == 0 {
+                self.load_guards(access, places, &values)
+            } else {
+                self.store_guards(step, is_private)
+            });
+            (values, self.probe_joined(probe, &args))
         };
         (values, results[words..].iter().copied().map(Some).collect())
     }
 
-    /// Gives the shadow of a shuffle.
-    fn collective(&mut self, step: &Step, collective: Collective) -> Shadow {
-        let tools = self.checked.tools;
-        if let Collective::Helper(helper @ (Helper::LoadTiles { .. } | Helper::StoreTiles)) = collective {
-            self.tiles(step, helper);
+    fn load_guards(&mut self, access: Access, places: Places, elements: &[Value]) -> Args {
+        let (tools, pattern) = (self.checked.tools, u64::from_ne_bytes([PATTERN; 8]) >> (64 - 8 * access.size));
+        let mut looks_unwritten = self.out.constant(Type::B1, 0);
+        for &element in elements.iter().filter(|_| tools.init && (places.shared != 0 || places.global.is_some())) {
+            let is_pattern = self.out.compare_imm(Cond::Eq, element, pattern);
+            looks_unwritten = self.out.int(IntOp::Or, looks_unwritten, is_pattern);
         }
-        let meeting = match collective {
-            Collective::Shuffle if tools.follows_values() => Meeting::Shuffle,
-            _ if !(tools.race || tools.sync) => return None,
-            Collective::Sync => Meeting::Sync,
-            _ => Meeting::Other,
-        };
-        let mut args: Args = smallvec![step.args[0], step.args[0], self.out.constant(Type::B32, self.out.line.into())];
-        if meeting == Meeting::Shuffle {
-            args.extend([step.args[2], or_zero(&mut self.out, step.shadows[1])]);
+        let marks = [(places.shared != 0, Board::SHARED_MARKS), (places.local, Board::LOCAL_MARKS)];
+        let marks = marks.into_iter().filter(|&(may_go_there, _)| may_go_there && tools.follows_values());
+        let reasons = marks.fold(self.site().races, |all, (_, bit)| all | bit);
+        smallvec![looks_unwritten, self.is_wanted(reasons)]
+    }
+
+    /// Local memory matters only once it holds a mark.
+    fn store_guards(&mut self, step: &Step, is_local: bool) -> Args {
+        if !is_local {
+            return Args::new();
         }
-        let probe = Helper::Probe(Probe::Meet(meeting));
-        let types = vec![Type::B32; probe.result_count()];
-        self.out.emit_many(Op::Collective(Collective::Helper(probe)), &types, &args).first().copied()
+        let shadow = either(&mut self.out, step.shadows[1..].iter().copied());
+        let is_marked = shadow.map(|shadow| self.out.compare_imm(Cond::Ne, shadow, 0));
+        is_marked.into_iter().chain([self.is_wanted(Board::LOCAL_MARKS)]).collect()
+    }
+
+    /// If the warp makes the access as one, its lanes meet before it and after it.
+    fn probe_joined(&mut self, probe: Probe, args: &[Value]) -> Args {
+        let joins = self.checked.tools.race && self.site().traits.joins_warp;
+        joins.then(|| self.note_meeting(true, None));
+        let results = self.probe(probe, args);
+        joins.then(|| self.note_meeting(true, None));
+        results
     }
 
     /// Each lane that gives the address of a tile's row stands for the access to that row.
@@ -328,10 +387,13 @@ impl Prober<'_> {
         self.check_bounds(access, step.inst.args[1], address);
         if self.checked.tools.has_probes() {
             let mut args = vec![address];
-            let stored = if let Op::Store(_) = op { 4 } else { 0 };
-            args.extend(vec![lane; stored]);
-            args.extend(vec![self.out.constant(Type::B32, 0); 1 + stored]);
-            self.probe(Probe::Access { site: self.out.line, results: 0, polls: false }, &args);
+            if let Op::Store(_) = op {
+                args.extend([[lane; 4], [self.out.constant(Type::B32, 0); 4]].concat());
+            } else {
+                let reasons = self.site().races;
+                args.push(self.is_wanted(reasons));
+            }
+            self.probe_joined(Probe::Access { site: self.out.line, results: 0, polls: false }, &args);
         }
     }
 

@@ -1,68 +1,20 @@
-//! Splits a warp's access into runs, and hands those to the checks.
+//! Sorts the lanes of an access by where they go, and hands those to the checks.
 
 use super::Watcher;
-use super::history::{Class, PAGE_BYTES};
+use super::history::Class;
+use super::touch::{Area, Touch};
 use crate::helper::simd;
 use crate::ir::{Access, Op, Order, Space};
+use crate::lanes::mask_of;
 use crate::runtime::LaneFault;
-use crate::runtime::access::{self, Operand, row_count};
-use crate::{Lanes, WARP_SIZE, lanes_of};
+use crate::runtime::access::{self, row_count};
+use crate::{Lanes, Region, WARP_SIZE, lanes_of};
 use std::ops::Range;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Area {
-    /// Addressed from the start of shared memory. The others have generic addresses.
-    Shared,
-    Local,
-    Global,
-}
+const ZEROS: &Lanes = &[0; _];
 
-/// Consecutive lanes that access one place, or consecutive places in one page.
-#[derive(Clone)]
-pub struct Run {
-    pub area: Area,
-    pub address: u64,
-    pub lanes: Range<usize>,
-    pub size: u64,
-    /// 0 or the size.
-    pub step: u64,
-}
-
-impl Run {
-    #[inline]
-    pub fn bytes(&self) -> Range<u64> {
-        self.address..self.address + self.step * (self.lanes.len() as u64 - 1) + self.size
-    }
-
-    pub fn only(&self, lane: usize) -> Self {
-        Self { address: self.address + self.step * (lane - self.lanes.start) as u64, lanes: lane..lane + 1, ..*self }
-    }
-}
-
-/// An access's operands, apart.
-#[derive(Clone, Copy)]
-struct Operands<'a> {
-    access: Access,
-    addresses: Operand<'a>,
-    address_rows: &'a [Lanes],
-    stored: &'a [Lanes],
-    shadows: &'a [Lanes],
-}
-
-/// For each lane, whether the next one's address is its own plus `step`.
-#[inline(always)]
-fn continued(addresses: &[Lanes], step: u64) -> u32 {
-    let mut lanes = u32::MAX >> 1;
-    for (row, step) in addresses.iter().zip([step as u32, 0]) {
-        let (mut next, mut holds) = ([0; WARP_SIZE], 0);
-        next[..WARP_SIZE - 1].copy_from_slice(&row[1..]);
-        for lane in 0..WARP_SIZE {
-            holds |= u32::from(row[lane].wrapping_add(step) == next[lane]) << lane;
-        }
-        lanes &= holds;
-    }
-    lanes
-}
+/// Room for the addresses that [`Watcher::sort`] has to work out.
+pub type Spare = Option<[Lanes; 2]>;
 
 /// A probe's work, compiled for the CPU's widest vectors.
 pub struct AccessTask<'a, 'b, 'c> {
@@ -81,110 +33,144 @@ impl simd::Task for AccessTask<'_, '_, '_> {
     }
 }
 
+/// The lanes whose addresses lie in the region.
+#[inline(always)]
+fn inside(region: Region, low: &Lanes, high: &Lanes) -> u32 {
+    let (start, size) = (region.start, (region.end - region.start) as u32);
+    mask_of(|lane| {
+        let (offset, borrows) = low[lane].overflowing_sub(start as u32);
+        (offset < size) & (high[lane] == (start >> 32) as u32 + u32::from(borrows))
+    })
+}
+
 impl Watcher<'_, '_> {
-    /// `None` for parameters, and for an access that is about to fault.
+    /// The lanes in shared, local and global memory. It leaves out parameters, and lanes that are about to fault.
     #[inline(always)]
-    pub(super) fn place(&self, lane: usize, space: Space, address: u64, size: u64) -> Option<Run> {
-        let window = |space| self.memory.window(space, lane);
-        let (area, address) = match space {
-            Space::Shared => (Area::Shared, address),
-            Space::Local => (Area::Local, window(space).start + address),
-            _ if window(Space::Shared).holds(address) => (Area::Shared, address - window(Space::Shared).start),
-            _ if window(Space::Local).holds(address) => (Area::Local, address),
-            _ if window(Space::Param).holds(address) || address > i64::MAX as u64 => return None,
-            _ => (Area::Global, address),
-        };
-        let fits = area != Area::Shared || address + size <= window(Space::Shared).end - window(Space::Shared).start;
-        (fits && address & (size - 1) == 0).then_some(Run { area, address, lanes: lane..lane + 1, size, step: size })
+    pub(super) fn sort<'a>(
+        &self,
+        site: u32,
+        (space, size): (Space, u32),
+        mask: u32,
+        rows: &'a [Lanes],
+        spare: &'a mut Spare,
+    ) -> [Touch<'a>; 3] {
+        let (low, high) = (&rows[0], if space == Space::Generic { &rows[1] } else { ZEROS });
+        let mask = mask & mask_of(|lane| low[lane] & (size - 1) == 0);
+        let [mut shared, mut local, mut global] =
+            [Area::Shared, Area::Local, Area::Global].map(|area| Touch { site, area, lanes: 0, size, low, high });
+        let (about, window) = (self.checked.site(site), self.memory.window(Space::Shared, 0));
+        match space {
+            Space::Shared => shared.lanes = mask & mask_of(|lane| low[lane] < (window.end - window.start) as u32),
+            Space::Local => {
+                let address = |lane: usize| self.memory.window(Space::Local, lane).start + u64::from(low[lane]);
+                let [low, high] =
+                    spare.insert([0, 32].map(|by| std::array::from_fn(|lane| (address(lane) >> by) as u32)));
+                local = Touch { lanes: mask, low, high, ..local };
+            }
+            _ if about.traits.is_global && about.op.access().is_some() => global.lanes = mask,
+            _ => {
+                let own = [0, WARP_SIZE - 1].map(|lane| self.memory.window(Space::Local, lane));
+                local.lanes = mask & inside(Region { end: own[1].end, ..own[0] }, low, high);
+                shared.lanes = mask & inside(window, low, high);
+                let parameters = inside(self.memory.window(Space::Param, 0), low, high);
+                global.lanes = mask & !(local.lanes | shared.lanes | parameters);
+                if shared.lanes != 0 {
+                    let [low, high] = spare.insert([low.map(|low| low.wrapping_sub(window.start as u32)), *ZEROS]);
+                    shared = Touch { low, high, ..shared };
+                }
+            }
+        }
+        [shared, local, global]
     }
 
     #[inline(always)]
     fn access(&mut self, site: u32, mask: u32, args: &[Lanes], results: &mut [Lanes]) -> Result<(), LaneFault> {
-        let (about, tools, warp) = (self.checked.site(site), self.checked.tools, self.memory.warp);
+        let (about, mut spare) = (self.checked.site(site), None);
         let Some(access) = about.op.access() else { unreachable!("the probe is for an access") };
-        let stored = if let Op::Store(_) = about.op { usize::from(access.count) } else { 0 };
-        let mut rest = args;
-        let addresses = Operand::take(&mut rest, access.space.address_type());
-        let (stored_rows, shadows) = match stored * row_count(access.element_type()) {
-            0 => (&[][..], &rest[rest.len() - 1..]),
-            rows => rest.split_at(rows),
-        };
-        self.report_uses(mask, &shadows[0]);
-        let operands = Operands {
-            access,
-            addresses,
-            address_rows: &args[..args.len() - rest.len()],
-            stored: stored_rows,
-            shadows: &shadows[1..],
-        };
-        let words = if access.order == Order::Ordered && stored == 0 { value_rows(access) } else { 0 };
-        let (values, marks) = results.split_at_mut(words);
-        marks.fill([0; WARP_SIZE]);
-
-        let join_warp = |watcher: &mut Self| {
-            if tools.race && about.traits.joins_warp {
-                watcher.block.order.join_lanes(warp, mask, watcher.memory.live());
+        let touches = self.sort(site, (access.space, access.bytes()), mask & about.lanes, args, &mut spare);
+        let (rest, races) = (&args[row_count(access.space.address_type())..], self.minds_races(site));
+        let count = if let Op::Store(_) = about.op { usize::from(access.count) } else { 0 };
+        let (stored, rest) = rest.split_at(count * row_count(access.element_type()));
+        let shadows = if self.checked.tools.follows_values() { &rest[..count] } else { &[] };
+        if access.order == Order::Ordered {
+            return self.strong_accesses(&touches, mask, (args, shadows), results);
+        }
+        results.iter_mut().for_each(|marks| *marks = *ZEROS);
+        let mut values = *stored.first().unwrap_or(ZEROS);
+        for row in stored.iter().skip(1) {
+            (0..WARP_SIZE)
+                .for_each(|lane| values[lane] = values[lane].wrapping_mul(0x9e37_79b1).rotate_left(13) ^ row[lane]);
+        }
+        for touch in touches.iter().filter(|touch| touch.lanes != 0) {
+            if count != 0 {
+                self.follow_store(*touch, Some(stored), shadows);
+            } else if !results.is_empty() {
+                self.follow_load(*touch, mask_of(|lane| rest[0][lane] != 0), results);
             }
-        };
-        if access.order != Order::Ordered {
-            join_warp(self);
-            self.plain_access(site, mask & about.lanes, &operands, marks);
-            join_warp(self);
-            return Ok(());
-        }
-        if tools.race && about.traits.releases && !matches!(about.op, Op::Load(_)) {
-            self.block.order.fence(warp, mask, about.traits.is_block_scoped);
-        }
-        for lane in lanes_of(mask) {
-            let run = self.place(lane, access.space, addresses.get(lane), access.bytes().into());
-            let perform = |watcher: &mut Self| {
-                run.iter().for_each(|run| watcher.follow_values(site, run, operands.shadows, marks));
-                match about.op {
-                    Op::Load(_) => access::load(watcher.memory, access, 1 << lane, args, values),
-                    Op::Atomic(op, _) => access::atomic(watcher.memory, op, access, 1 << lane, args, values),
-                    _ => access::store(watcher.memory, access, 1 << lane, args),
-                }
-            };
-            self.strong_access(site, run.as_ref(), perform)?;
+            if races && touch.area != Area::Local {
+                self.visit(*touch, if count == 0 { Class::Read } else { Class::Write }, &values);
+            }
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn plain_access(&mut self, site: u32, mut mask: u32, operands: &Operands, marks: &mut [Lanes]) {
-        let Operands { access, addresses, address_rows, .. } = *operands;
-        let (size, writes) = (u64::from(access.bytes()), !operands.stored.is_empty());
-        let races = self.checked.tools.race && !self.checked.site(site).traits.is_constant;
-        if access.space == Space::Local && self.block.values.locals_stay_sound(mask, operands.shadows) {
-            return;
-        }
-        let mut values = [0u32; WARP_SIZE];
-        for row in operands.stored {
-            (0..WARP_SIZE)
-                .for_each(|lane| values[lane] = values[lane].wrapping_mul(0x9e37_79b1).rotate_left(13) ^ row[lane]);
-        }
-        let ascends = continued(address_rows, size) & mask >> 1;
-        let repeats = if writes || ascends == mask >> 1 { 0 } else { continued(address_rows, 0) & mask >> 1 };
-        while let Some(first) = lanes_of(mask).next() {
-            let start = addresses.get(first);
-            let Some(mut run) = self.place(first, access.space, start, size) else {
-                mask &= mask - 1;
-                continue;
-            };
-            if repeats >> first & 1 == 1 && run.area != Area::Local {
-                (run.step, run.lanes.end) = (0, run.lanes.end + (repeats >> first).trailing_ones() as usize);
-            } else if ascends >> first & 1 == 1 && run.area != Area::Local {
-                let end = if run.area == Area::Shared { self.memory.shared().len() as u64 } else { u64::MAX };
-                let room = (PAGE_BYTES as u64 - run.address % PAGE_BYTES as u64).min(end - run.address);
-                run.lanes.end += ((ascends >> first).trailing_ones() as usize).min((room >> size.ilog2()) as usize - 1);
-            }
-            mask &= u32::MAX.unbounded_shl(run.lanes.end as u32);
+    fn minds_races(&mut self, site: u32) -> bool {
+        self.memory.board().wanted & self.checked.site(site).races != 0
+    }
 
-            self.follow_values(site, &run, operands.shadows, marks);
-            if races && run.area != Area::Local {
-                self.visit(site, if writes { Class::Write } else { Class::Read }, &run, &values);
+    #[inline(never)]
+    fn strong_accesses(
+        &mut self,
+        touches: &[Touch; 3],
+        mask: u32,
+        (args, shadows): (&[Lanes], &[Lanes]),
+        results: &mut [Lanes],
+    ) -> Result<(), LaneFault> {
+        let (about, races) = (self.checked.site(touches[0].site), self.minds_races(touches[0].site));
+        let Some(access) = about.op.access() else { unreachable!("the probe is for an access") };
+        let (values, marks) = results.split_at_mut(if let Op::Store(_) = about.op { 0 } else { value_rows(access) });
+        marks.fill(*ZEROS);
+        let mut perform = |watcher: &mut Self, touches: &[Touch], lanes: u32| {
+            for &touch in touches.iter().filter(|touch| touch.lanes != 0) {
+                watcher.follow_strong(touch, shadows, marks);
             }
+            match about.op {
+                Op::Load(_) => access::load(watcher.memory, access, lanes, args, values),
+                Op::Atomic(op, _) => access::atomic(watcher.memory, op, access, lanes, args, values),
+                _ => access::store(watcher.memory, access, lanes, args),
+            }
+        };
+        if !races {
+            return perform(self, touches, mask);
         }
+        self.catch_up();
+        if about.traits.releases && !matches!(about.op, Op::Load(_)) {
+            self.fence(mask, about.traits.is_block_scoped);
+        }
+        lanes_of(mask).try_for_each(|lane| {
+            let own = touches.iter().find(|touch| touch.lanes >> lane & 1 == 1).map(|touch| touch.only(lane));
+            let mut perform = |watcher: &mut Self| perform(watcher, own.as_slice(), 1 << lane);
+            match own {
+                Some(touch) if touch.area != Area::Local => self.strong_access(touch, lane, perform),
+                _ => perform(self),
+            }
+        })
+    }
+
+    /// For a helper's access of generic addresses.
+    #[inline(never)]
+    pub(super) fn each_touch(
+        &mut self,
+        site: u32,
+        size: u32,
+        mask: u32,
+        rows: &[Lanes],
+        mut action: impl FnMut(&mut Self, Touch),
+    ) {
+        let spare = &mut None;
+        let touches = self.sort(site, (Space::Generic, size), mask, rows, spare);
+        touches.into_iter().filter(|touch| touch.lanes != 0).for_each(|touch| action(self, touch));
     }
 
     /// A bulk copy counts as plain accesses of the thread that starts it.
@@ -196,13 +182,15 @@ impl Watcher<'_, '_> {
                 return;
             }
             for (class, address) in [(Class::Read, source), (Class::Write, target)] {
-                let Some(run) = self.place(lane, Space::Generic, address, size as u64) else { continue };
-                if class == Class::Write {
-                    self.mark_written(&run);
-                }
-                if self.checked.tools.race && run.area != Area::Local {
-                    self.visit(site, class, &run, &[source as u32; _]);
-                }
+                let rows = [[address as u32; _], [(address >> 32) as u32; _]];
+                self.each_touch(site, size as u32, 1 << lane, &rows, |watcher, touch| {
+                    if class == Class::Write {
+                        watcher.mark_written(touch);
+                    }
+                    if watcher.checked.tools.race && touch.area != Area::Local {
+                        watcher.visit(touch, class, &[source as u32; _]);
+                    }
+                });
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Barriers and warp collectives: the order that they give, and their misuse.
 
 use super::order::Knowledge;
-use super::values::Cause;
+use super::values::{Cause, HARMLESS};
 use super::{Meeting, Watcher};
-use crate::check::{CheckKind, Subject};
+use crate::check::{Board, CheckKind, Subject};
 use crate::ir::{BarrierKind, Op};
 use crate::runtime::MAX_WARPS;
 use crate::{Lanes, WARP_SIZE, lanes_of};
@@ -44,6 +44,9 @@ impl Watcher<'_, '_> {
         if number >= BARRIERS {
             return;
         }
+        if threads != 0 {
+            self.catch_up();
+        }
         let block = &mut *self.block;
         block.barriers.resize_with(block.barriers.len().max(number + 1), Barrier::default);
         let barrier = &mut block.barriers[number];
@@ -69,15 +72,88 @@ impl Watcher<'_, '_> {
             self.open(number, lane);
         }
         if other.0 != site {
-            let events: [(&dyn Fn() -> String, _); 2] =
-                [(&|| "barrier".into(), own), (&|| "other barrier".into(), other)];
-            self.report_sync(lane, "threads of a block wait at different barriers", events);
+            self.report_different_barriers(own, other);
         }
     }
 
-    /// Lanes that run again show that their barrier has opened, and that nobody has run since.
+    fn report_different_barriers(&self, own: Arrival, other: Arrival) {
+        let events: [(&dyn Fn() -> String, _); 2] = [(&|| "barrier".into(), own), (&|| "other barrier".into(), other)];
+        self.report_sync(own.1 % WARP_SIZE, "threads of a block wait at different barriers", events);
+    }
+
+    fn latest_arrival(&mut self) -> Arrival {
+        let [site, warp, lanes] = self.memory.board().arrival;
+        (site, warp as usize * WARP_SIZE + lanes.trailing_zeros() as usize % WARP_SIZE)
+    }
+
+    /// For a kernel whose barriers all hold the whole block, as is the next.
+    pub(super) fn arrive_elsewhere(&mut self, site: u32, mask: u32) {
+        let other = self.latest_arrival();
+        if other.0 == 0 || other.0 == site {
+            return;
+        }
+        self.block.has_scattered = true;
+        if self.checked.tools.sync && [site, other.0].iter().all(|&site| self.checked.site(site).traits.is_aligned) {
+            self.report_different_barriers(
+                (site, self.memory.warp * WARP_SIZE + mask.trailing_zeros() as usize),
+                other,
+            );
+        }
+    }
+
+    /// The first lanes to leave a barrier open it. `barriers` is how many had opened when they came.
+    pub(super) fn depart(&mut self, barriers: u32, lane: usize) {
+        if self.memory.board().barriers != barriers {
+            return;
+        }
+        let (arrival, has_scattered) = (self.latest_arrival(), std::mem::take(&mut self.block.has_scattered));
+        let board = self.memory.board();
+        (board.barriers, board.arrival[0]) = (barriers.wrapping_add(1), 0);
+        let is_scattered = has_scattered && self.checked.tools.race;
+        board.wanted = board.wanted & !Board::SCATTERED | if is_scattered { Board::SCATTERED } else { 0 };
+        self.join_block();
+        if self.checked.tools.sync && self.checked.site(arrival.0).traits.is_aligned {
+            (0..self.block.last_writes.len())
+                .for_each(|warp| self.check_bypass(arrival, lane, warp, !self.memory.live_in(warp)));
+        }
+    }
+
+    fn join_block(&mut self) {
+        self.end_interval();
+        self.block.order.join_block();
+        self.memory.board().meetings[..self.block.last_writes.len()].fill([0; 2]);
+    }
+
     #[inline]
-    pub(super) fn notice_departures(&mut self, mask: u32) {
+    fn check_bypass(&self, arrival: Arrival, lane: usize, warp: usize, absent: u32) {
+        if let Some(bypass) = (absent != 0).then(|| self.find_bypass(arrival.0, warp, absent)).flatten() {
+            let events: [(&dyn Fn() -> String, _); 2] =
+                [(&|| "barrier".into(), arrival), (&|| "write past it, without waiting,".into(), bypass)];
+            self.report_sync(lane, "only some threads of a block reach a barrier", events);
+        }
+    }
+
+    /// Takes note of what the warp has done without a probe.
+    #[inline(always)]
+    pub(super) fn notice_progress(&mut self, mask: u32) {
+        let warp = self.memory.warp;
+        if self.block.waiting[warp] & mask != 0 {
+            self.notice_departures(mask);
+        }
+        if self.memory.board().meetings[warp] != [0; 2] {
+            let [_, has_synced] = std::mem::take(&mut self.memory.board().meetings[warp]);
+            self.order_lanes(has_synced != 0, u32::MAX);
+        }
+    }
+
+    fn order_lanes(&mut self, is_sync: bool, mask: u32) {
+        let (warp, live) = (self.memory.warp, self.memory.live());
+        self.catch_up();
+        if is_sync { self.block.order.join_lanes(warp, mask, live) } else { self.block.order.meet(warp, mask, live) }
+    }
+
+    /// Lanes that run again show that their barrier has opened, and that nobody has run since.
+    fn notice_departures(&mut self, mask: u32) {
         let warp = self.memory.warp;
         while self.block.waiting[warp] & mask != 0 {
             let number = self.block.barriers.iter().position(|barrier| barrier.waiting[warp] & mask != 0);
@@ -88,29 +164,23 @@ impl Watcher<'_, '_> {
     fn open(&mut self, number: usize, lane: usize) {
         let barrier = std::mem::take(&mut self.block.barriers[number]);
         if barrier.is_for_whole_block {
-            self.block.order.join_block();
+            self.join_block();
         }
+        self.catch_up();
         let threads = self.memory.launch.block.iter().product::<u32>() as usize;
         for (warp, &lanes) in barrier.waiting[..threads.div_ceil(WARP_SIZE)].iter().enumerate() {
             self.block.waiting[warp] &= !lanes;
             if !barrier.is_for_whole_block && lanes != 0 && self.checked.tools.race {
                 self.block.order.teach(warp, lanes, &barrier.knowledge);
             }
-            if let Some(first) = barrier.first
-                && let Some(bypass) = self.find_bypass(first.0, warp, !lanes)
-            {
-                let events: [(&dyn Fn() -> String, _); 2] =
-                    [(&|| "barrier".into(), first), (&|| "write past it, without waiting,".into(), bypass)];
-                self.report_sync(lane, "only some threads of a block reach a barrier", events);
-            }
+            barrier.first.into_iter().for_each(|first| self.check_bypass(first, lane, warp, !lanes));
         }
     }
 
     /// Threads may exit while others wait for them. But one that went round the place, and worked on, has diverged.
     fn find_bypass(&self, site: u32, warp: usize, absent: u32) -> Option<Arrival> {
         let mut last = 0;
-        let writes =
-            lanes_of(absent).map(|lane| warp * WARP_SIZE + lane).map(|thread| (self.block.last_writes[thread], thread));
+        let writes = lanes_of(absent).map(|lane| (self.block.last_writes[warp][lane], warp * WARP_SIZE + lane));
         let mut distinct = writes.filter(|&(write, _)| write != 0 && std::mem::replace(&mut last, write) != write);
         distinct.find(|&(write, _)| self.checked.follows(site, write))
     }
@@ -119,10 +189,8 @@ impl Watcher<'_, '_> {
         let (warp, live, tools) = (self.memory.warp, self.memory.live(), self.checked.tools);
         let (first, sites) = (mask.trailing_zeros() as usize, &args[1]);
         let members = args[0][first];
-        if meeting == Meeting::Sync && tools.race {
-            self.block.order.join_lanes(warp, mask, live);
-        } else if tools.race {
-            self.block.order.meet(warp, mask, live);
+        if tools.race {
+            self.order_lanes(meeting == Meeting::Sync, mask);
         }
         if tools.sync && members != mask {
             let operation = || format!("warp operation with mask {members:#010x}");
@@ -141,9 +209,9 @@ impl Watcher<'_, '_> {
         for lane in lanes_of(if meeting == Meeting::Shuffle { mask } else { 0 }) {
             let source = args[2][lane] as usize % WARP_SIZE;
             results[0][lane] = match mask >> source & 1 {
-                1 => args[3][source],
+                1 => 0,
                 _ if tools.sync => self.mark(sites[lane], lane, Cause::AbsentLane(source)) | 1,
-                _ => 0,
+                _ => HARMLESS,
             };
         }
     }

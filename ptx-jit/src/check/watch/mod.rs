@@ -4,25 +4,29 @@ mod access;
 mod barriers;
 mod clock;
 mod history;
+mod interval;
 mod order;
+mod pages;
 mod races;
+mod touch;
 mod values;
 
-use super::{Checked, Inspector};
+use super::{Board, Checked, Inspector};
 use crate::helper::{HelperCall, simd};
 use crate::ir::Effect;
-use crate::runtime::{BlockMemory, LaneFault, MAX_WARPS};
-use crate::{Launch, lanes_of};
+use crate::runtime::{BlockMemory, Context, LaneFault, MAX_WARPS};
+use crate::{Lanes, Launch, WARP_SIZE, lanes_of};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::sync::Arc;
 
-/// Most carry the number of their site. A `used` operand is the shadow of what has steered the thread of late.
+/// Most carry the number of their site. Guards, as [`crate::ir::Op::Helper`] has them, may follow the operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Probe {
-    /// `(the access's operands, used, shadows of what it stores)`. It makes a strong access itself and gives its
-    /// results, so that accesses are recorded in their true order. Then come the shadows of what is loaded.
+    /// `(the access's operands, shadows of what it stores)`, and for a plain load a guard that holds where an element
+    /// looks unwritten. It follows a plain access. It makes a strong one itself and gives its results, so that accesses
+    /// are recorded in their true order. Then come the shadows of what is loaded.
     Access {
         site: u32,
         results: u8,
@@ -35,11 +39,16 @@ pub enum Probe {
     /// `(shared address)` of an `mbarrier`.
     Arrive,
     Fence(u32),
-    /// `(barrier number, thread count)`.
+    /// `(barrier number, thread count)`, in a kernel that has barriers for only some threads.
     Barrier(u32),
-    /// A collective, before another: `(member mask, site)`, and for a shuffle `(source lane, shadow)` and its shadow.
+    /// Before a barrier of any other kernel, if the [`Board`] shows an arrival at another.
+    Elsewhere(u32),
+    /// `(the board's count of barriers, from before)`, after a barrier.
+    Depart,
+    /// A collective, before another that may lack lanes: `(member mask, site)`. For a shuffle it also takes the source
+    /// lane, and gives a shadow if that is absent.
     Meet(Meeting),
-    /// `(used)`.
+    /// `(shadow)` of a value that steers the thread.
     Used,
     /// `(address, size)` of what `malloc` gave.
     Allocated,
@@ -56,8 +65,15 @@ pub enum Meeting {
 #[derive(Default)]
 pub struct Watch {
     pub(crate) inspector: Option<&'static dyn Inspector>,
-    /// The accesses of the run in progress, and how many of its blocks have ended.
-    run: Mutex<(Option<Arc<races::GlobalHistory>>, u64)>,
+    run: Mutex<Option<Run>>,
+}
+
+/// A graph may run a launch many times.
+struct Run {
+    pages: Arc<pages::GlobalPages>,
+    /// What [`Board::wanted`] starts out as.
+    wanted: u32,
+    blocks_left: u64,
 }
 
 impl Watch {
@@ -66,49 +82,72 @@ impl Watch {
     }
 }
 
-/// The checker's state for one resident block.
+/// The checker's state for one resident block, which the next reuses.
+#[derive(Default)]
 pub struct Block {
+    wanted: u32,
     order: order::Order,
     histories: races::Histories,
     barriers: Vec<barriers::Barrier>,
     /// For each warp, the lanes that have come to a barrier which is not known to have let them go.
     waiting: [u32; MAX_WARPS],
-    /// For each thread, the site of its latest write to shared or global memory.
-    last_writes: Vec<u32>,
+    /// Threads wait at different places for the next barrier.
+    has_scattered: bool,
+    /// By warp and lane, the site of the latest write to shared or global memory.
+    last_writes: Vec<Lanes>,
     values: values::Values,
 }
 
 thread_local!(static RUNNING: RefCell<Option<Box<Block>>> = const { RefCell::new(None) });
 
 impl Block {
-    /// `None` if the kernel has no probes.
-    pub fn begin(launch: &Launch, index: u64) -> Option<Box<Self>> {
-        launch.program.info().instruments.checked.as_deref().filter(|checked| checked.tools.has_probes())?;
-        let order = order::Order::new(launch, index);
-        Some(Box::new(Self {
-            histories: races::Histories::new(launch.watch.run.lock().0.get_or_insert_default().clone()),
-            barriers: Vec::new(),
-            waiting: [0; _],
-            last_writes: vec![0; 1 << order.block_bits],
-            values: Default::default(),
-            order,
-        }))
-    }
+    /// Lets the probes on this thread reach `block` while `work` runs, which also says how many blocks it has ended.
+    pub fn lend<T>(block: &mut Option<Box<Self>>, launch: &Launch, work: impl FnOnce() -> (T, u64)) -> T {
+        let (Some(checked), watch) = (launch.program.info().instruments.probed(), &launch.watch) else {
+            return work().0;
+        };
+        let mut lent = block.take().unwrap_or_default();
+        let begin = || {
+            let inspector = watch.inspector.filter(|_| checked.tools.race);
+            let wanted = inspector.map_or(0, |inspector| Board::RACES | checked.contested_uses(launch, inspector));
+            Run { pages: Arc::default(), wanted, blocks_left: launch.grid.map(u64::from).iter().product() }
+        };
+        let mut guard = watch.run.lock();
+        let run = guard.get_or_insert_with(begin);
+        lent.wanted = run.wanted;
+        lent.histories.global.attach(Some(run.pages.clone()));
+        lent.values.forget_allocations();
+        drop(guard);
 
-    pub fn end(self: Box<Self>, launch: &Launch) {
-        let mut run = launch.watch.run.lock();
-        run.1 += 1;
-        if run.1 == launch.grid.map(u64::from).iter().product() {
-            *run = (None, 0);
-        }
-    }
-
-    /// Lets the probes on this thread reach the block while `work` runs it.
-    pub fn lend<T>(block: &mut Option<Box<Self>>, work: impl FnOnce() -> T) -> T {
-        RUNNING.set(block.take());
-        let result = work();
+        RUNNING.set(Some(lent));
+        let (result, ended) = work();
         *block = RUNNING.take();
+        block.iter_mut().for_each(|block| block.histories.global.attach(None));
+        let is_over = |run: &mut Run| {
+            run.blocks_left -= ended;
+            run.blocks_left == 0
+        };
+        watch.run.lock().take_if(is_over);
         result
+    }
+
+    pub fn begin(launch: &Launch, context: &mut Context, index: u64) {
+        let warps = context.warps();
+        watching(&mut BlockMemory::new(launch, context, 0).0, |watcher| {
+            let block = &mut *watcher.block;
+            *watcher.memory.board() = Board { wanted: block.wanted, ..Board::default() };
+            (block.order, block.waiting, block.has_scattered) = (order::Order::new(launch, index), [0; _], false);
+            block.histories.begin_block();
+            block.barriers.clear();
+            block.last_writes.clear();
+            block.last_writes.resize(warps, [0; WARP_SIZE]);
+            watcher.begin_values();
+        });
+    }
+
+    /// Also after a fault.
+    pub fn end(launch: &Launch, context: &mut Context) {
+        watching(&mut BlockMemory::new(launch, context, 0).0, |watcher| watcher.end_interval());
     }
 }
 
@@ -121,7 +160,7 @@ struct Watcher<'a, 'b> {
 
 #[inline]
 fn watching<T: Default>(memory: &mut BlockMemory, work: impl FnOnce(&mut Watcher) -> T) -> T {
-    let Some(checked) = memory.launch.program.info().instruments.checked.as_deref() else { return T::default() };
+    let Some(checked) = memory.launch.program.info().instruments.probed() else { return T::default() };
     RUNNING.with_borrow_mut(|block| {
         block.as_mut().map_or_else(T::default, |block| work(&mut Watcher { block, checked, memory }))
     })
@@ -129,7 +168,7 @@ fn watching<T: Default>(memory: &mut BlockMemory, work: impl FnOnce(&mut Watcher
 
 /// Says that a helper makes use of what is at this generic address in the lane's local memory.
 pub fn note_local_use(memory: &mut BlockMemory, lane: usize, address: u64) {
-    watching(memory, |watcher| watcher.report_use(lane, watcher.block.values.local_mark(address)));
+    watching(memory, |watcher| watcher.report_use(lane, watcher.block.values.mark_at(address)));
 }
 
 impl Probe {
@@ -148,8 +187,8 @@ impl Probe {
     pub fn run(self, HelperCall { mask, args, results, memory }: HelperCall) -> Result<(), LaneFault> {
         let wide = |row: usize, lane: usize| u64::from(args[row][lane]) | u64::from(args[row + 1][lane]) << 32;
         let fault = watching(memory, |watcher| {
-            watcher.notice_departures(mask);
-            let warp = watcher.memory.warp;
+            watcher.notice_progress(mask);
+            let first = mask.trailing_zeros() as usize;
             match self {
                 Self::Access { site, .. } => {
                     let mut fault = None;
@@ -160,16 +199,20 @@ impl Probe {
                     watcher.copy(site, lane, [wide(0, lane), wide(2, lane)], args[4][lane]..args[5][lane]);
                 }),
                 Self::WideAtomic(site) => {
-                    lanes_of(mask).for_each(|lane| watcher.wide_atomic(site, lane, wide(0, lane)))
+                    watcher.catch_up();
+                    watcher.each_touch(site, 16, mask, args, Watcher::wide_atomic);
                 }
                 Self::Arrive => watcher.arrive_at_object(mask, &args[0]),
-                Self::Fence(site) => {
-                    watcher.block.order.fence(warp, mask, watcher.checked.site(site).traits.is_block_scoped)
-                }
+                Self::Fence(site) => watcher.fence(mask, watcher.checked.site(site).traits.is_block_scoped),
                 Self::Barrier(site) => watcher.arrive_at_barrier(site, mask, args),
+                Self::Elsewhere(site) => watcher.arrive_elsewhere(site, mask),
+                Self::Depart => watcher.depart(args[0][first], first),
                 Self::Meet(meeting) => watcher.meet(meeting, mask, args, results),
-                Self::Used => watcher.report_uses(mask, &args[0]),
-                Self::Allocated => lanes_of(mask).for_each(|lane| watcher.forget_history(wide(0, lane), wide(2, lane))),
+                Self::Used => lanes_of(mask).for_each(|lane| watcher.report_use(lane, args[0][lane])),
+                Self::Allocated => {
+                    watcher.block.values.forget_allocations();
+                    lanes_of(mask).for_each(|lane| watcher.forget_history(wide(0, lane), wide(2, lane)));
+                }
             }
             None
         });

@@ -42,16 +42,21 @@ pub struct Now {
 }
 
 impl Now {
-    /// All ones if what `other` did at `time` is plainly ordered before what `thread` does now. Time 0 is no access.
+    /// For it, only a thread's own accesses are ordered.
+    pub const UNORDERED: Self = Self { time: 0, block_bits: 0, block_floor: 0, warp_floor: 0 };
+
+    /// Whether what `other` did at `time` is plainly ordered before what `thread` does now. Time 0 is no access.
     #[inline(always)]
-    pub fn follows(self, thread: u32, other: u32, time: u32) -> u32 {
-        let (distance, if_so) = (thread ^ other, |holds: bool| u32::from(holds).wrapping_neg());
-        let in_block = if_so(distance >> self.block_bits == 0) & self.block_floor;
-        let in_warp = if_so(distance >> LANE_BITS == 0) & self.warp_floor;
-        if_so(time < (in_block.max(in_warp).max(1) | if_so(distance == 0)))
+    pub fn follows(self, thread: u32, other: u32, time: u32) -> bool {
+        let distance = thread ^ other;
+        (time == 0)
+            | (distance == 0)
+            | (distance >> self.block_bits == 0) & (time < self.block_floor)
+            | (distance >> LANE_BITS == 0) & (time < self.warp_floor)
     }
 }
 
+#[derive(Default)]
 pub struct Order {
     /// Threads are numbered through the launch, and each block starts at a multiple of a power of two.
     pub first_thread: u32,

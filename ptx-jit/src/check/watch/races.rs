@@ -1,37 +1,43 @@
 //! Finds conflicting accesses that nothing orders, and passes order on through atomics.
 
 use super::Watcher;
-use super::access::{Area, Run};
 use super::clock::Clock;
-use super::history::{Class, PAGE_BYTES, Page, Record, Visit};
+use super::history::{Class, PAGE_BYTES, Page, Suspect, Visit};
+use super::interval::Interval;
 use super::order::Order;
+use super::pages::PageFinder;
+use super::touch::{Area, Run, Touch};
 use crate::check::sites::describe_access;
 use crate::check::{CheckKind, Checked, Event, Subject};
-use crate::ir::{Op, Space};
+use crate::helper::simd;
+use crate::ir::Op;
 use crate::runtime::{BlockMemory, block_id};
 use crate::{Lanes, WARP_SIZE, lanes_of};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 
-type SharedPage = Arc<Mutex<Page>>;
-
-/// The pages of global memory that one run of a launch has touched, by number.
 #[derive(Default)]
-pub struct GlobalHistory(Mutex<FxHashMap<u64, SharedPage>>);
-
 pub struct Histories {
+    /// They begin anew at each barrier of the whole block.
     shared: Vec<Page>,
-    global: Arc<GlobalHistory>,
-    /// Those of the global pages that this block has touched.
-    touched: FxHashMap<u64, SharedPage>,
+    /// Some access is in them. Until then, accesses only go into `interval`.
+    uses_shared: bool,
+    interval: Interval,
+    pub global: PageFinder,
     /// What this block's atomic writes to each address have passed on to itself.
     signals: FxHashMap<u64, Clock>,
 }
 
 impl Histories {
-    pub fn new(global: Arc<GlobalHistory>) -> Self {
-        Self { shared: Vec::new(), global, touched: FxHashMap::default(), signals: FxHashMap::default() }
+    pub fn begin_block(&mut self) {
+        self.signals.clear();
+        self.begin_interval();
+    }
+
+    fn begin_interval(&mut self) {
+        self.interval.clear();
+        if std::mem::take(&mut self.uses_shared) {
+            self.shared.iter_mut().for_each(Page::clear);
+        }
     }
 
     #[inline(always)]
@@ -40,64 +46,66 @@ impl Histories {
         if number >= self.shared.len() {
             self.shared.resize_with(number + 1, Page::default);
         }
+        self.uses_shared = true;
         &mut self.shared[number]
-    }
-
-    #[inline(always)]
-    fn global_page(&mut self, address: u64) -> &SharedPage {
-        let number = address / PAGE_BYTES as u64;
-        self.touched.entry(number).or_insert_with(|| self.global.0.lock().entry(number).or_default().clone())
     }
 }
 
-/// A warp's view of what a page's history means.
+/// Tells what a page's history means for one instruction of one warp.
 struct Judge<'a, 'b> {
     checked: &'a Checked,
     memory: &'a BlockMemory<'b>,
     order: &'a Order,
+    area: Area,
+    visit: Visit<'a>,
+    last_reported: Option<u32>,
+    /// No access so far has had a suspect.
+    is_harmless: bool,
 }
 
-impl Judge<'_, '_> {
+impl<'a, 'b> Judge<'a, 'b> {
     #[inline(always)]
-    fn visit(&self, page: &mut Page, site: u32, class: Class, run: &Run, values: &Lanes) {
-        let (start, warp) = (run.address as usize % PAGE_BYTES, self.memory.warp);
-        let first_thread = self.order.first_thread + (warp * WARP_SIZE + run.lanes.start) as u32;
+    fn new(
+        (checked, memory, order): (&'a Checked, &'a BlockMemory<'b>, &'a Order),
+        warp: usize,
+        touch: &Touch,
+        class: Class,
+        values: &'a Lanes,
+    ) -> Self {
         let visit = Visit {
             class,
-            site,
-            now: self.order.now(warp),
-            first_thread,
-            last_thread: first_thread + if run.step == 0 { run.lanes.len() as u32 - 1 } else { 0 },
-            bytes: start..start + (run.bytes().end - run.address) as usize,
-            size_bits: run.size.ilog2(),
+            site: touch.site,
+            now: order.now(warp),
+            first_thread: order.first_thread + (warp * WARP_SIZE) as u32,
+            size_bits: touch.size.ilog2(),
             values,
-            minds_scopes: self.checked.has_block_scope && run.area == Area::Global,
+            minds_scopes: checked.has_block_scope && touch.area == Area::Global,
         };
-        let mut last_reported = None;
-        page.visit(&visit, &mut |thread, byte, other_class, other| {
-            let address = run.address + (byte - start) as u64;
-            if last_reported != Some(thread) && self.judge(&visit, thread, (run.area, address), other_class, other) {
-                last_reported = Some(thread);
+        Self { checked, memory, order, area: touch.area, visit, last_reported: None, is_harmless: true }
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, page: &mut Page, run: &mut Run) {
+        let (start, mut last_reported) = (run.address / PAGE_BYTES as u64 * PAGE_BYTES as u64, self.last_reported);
+        let mut is_harmless = self.is_harmless;
+        page.visit(&self.visit, run, &mut |suspect| {
+            is_harmless = false;
+            if !suspect.writes_the_same && last_reported != Some(suspect.thread) && self.judge(start, &suspect) {
+                last_reported = Some(suspect.thread);
             }
         });
+        (self.last_reported, self.is_harmless) = (last_reported, is_harmless);
     }
 
     /// Reports the pair if it is a race, and says so.
     #[inline(never)]
-    fn judge(
-        &self,
-        visit: &Visit,
-        thread: u32,
-        (area, address): (Area, u64),
-        other_class: Class,
-        other: Record,
-    ) -> bool {
-        let Self { checked, memory, order } = *self;
+    fn judge(&self, page_start: u64, &Suspect { thread, byte, other, .. }: &Suspect) -> bool {
+        let (&Self { checked, memory, order, area, .. }, visit) = (self, &self.visit);
         let (distance, own) = (thread ^ other.thread, (thread - order.first_thread) as usize);
         let (across_blocks, sites) = (distance >> order.block_bits != 0, [visit.site, other.site]);
-        let both_strong = visit.class.is_strong() && other_class.is_strong();
+        let both_strong = visit.class.is_strong() && other.class.is_strong();
         let is_out_of_scope = across_blocks && sites.iter().any(|&site| checked.site(site).traits.is_block_scoped);
-        let has_finished = !other_class.writes() && order.has_met(own, other.thread, other.time);
+        let has_finished = !other.class.writes() && order.has_met(own, other.thread, other.time);
         if both_strong && !is_out_of_scope || has_finished || order.knows(own, other.thread, other.time) {
             return false;
         }
@@ -115,6 +123,7 @@ impl Judge<'_, '_> {
             let earlier = event(other.site, other.thread as usize % (1 << order.block_bits));
             let block = block_id(memory.launch.grid, (other.thread >> order.block_bits).into());
             let earlier = Event { action: format!("conflicting {}", earlier.action), block, ..earlier };
+            let address = page_start + byte as u64;
             let subject = if area == Area::Shared {
                 checked.shared_subject(memory.launch, address)
             } else {
@@ -126,106 +135,159 @@ impl Judge<'_, '_> {
     }
 }
 
-impl Watcher<'_, '_> {
-    /// Checks and records plain accesses.
+/// Checks and records plain accesses, in code for the CPU's widest vectors.
+struct Hearing<'a, 'b, 'c> {
+    judge: &'a mut Judge<'b, 'c>,
+    histories: &'a mut Histories,
+    touch: Touch<'a>,
+}
+
+impl simd::Task for Hearing<'_, '_, '_> {
     #[inline(always)]
-    pub(super) fn visit(&mut self, site: u32, class: Class, run: &Run, values: &Lanes) {
-        let mut guard;
-        let page = if run.area == Area::Shared {
-            self.block.histories.shared_page(run.address)
+    fn run(mut self, _: impl simd::Simd) {
+        while let Some(mut run) = self.touch.take_run(self.judge.visit.values) {
+            while run.lanes != 0 {
+                let mut guard;
+                let page = if self.touch.area == Area::Shared {
+                    self.histories.shared_page(run.address)
+                } else {
+                    guard = self.histories.global.chunk(run.address).page(run.address);
+                    &mut *guard
+                };
+                self.judge.visit(page, &mut run);
+            }
+        }
+    }
+}
+
+impl Watcher<'_, '_> {
+    /// Checks and records plain accesses, now or at the next barrier.
+    #[inline(always)]
+    pub(super) fn visit(&mut self, touch: Touch, class: Class, values: &Lanes) {
+        let histories = &mut self.block.histories;
+        // The debugger stops at a finding's line.
+        if touch.area != Area::Shared || histories.uses_shared || self.checked.tools.debug {
+            self.hear(self.memory.warp, touch, class, values);
         } else {
-            guard = self.block.histories.global_page(run.address).lock();
-            &mut *guard
-        };
-        Judge { checked: self.checked, memory: self.memory, order: &self.block.order }
-            .visit(page, site, class, run, values);
+            histories.interval.add(self.memory.warp, &touch, class, values);
+            if histories.interval.is_full() {
+                self.catch_up();
+            }
+        }
     }
 
-    /// Runs `work` with no other block between it and the page's history.
     #[inline(always)]
-    fn with_page<T>(&mut self, run: &Run, work: impl FnOnce(&mut Self, &mut Page) -> T) -> T {
-        if run.area == Area::Global {
-            let page = self.block.histories.global_page(run.address).clone();
-            return work(self, &mut page.lock());
+    fn hear(&mut self, warp: usize, touch: Touch, class: Class, values: &Lanes) -> bool {
+        let judge = &mut Judge::new((self.checked, self.memory, &self.block.order), warp, &touch, class, values);
+        simd::dispatch(Hearing { judge, histories: &mut self.block.histories, touch });
+        judge.is_harmless
+    }
+
+    /// Judges the accesses that were put off. It comes before anything that changes their order.
+    pub(super) fn catch_up(&mut self) {
+        if !self.block.histories.interval.is_empty() {
+            let mut interval = std::mem::take(&mut self.block.histories.interval);
+            interval.replay(|warp, touch, class, values| self.hear(warp, touch, class, values));
+            self.block.histories.interval = interval;
         }
-        self.block.histories.shared_page(run.address);
-        let mut pages = std::mem::take(&mut self.block.histories.shared);
-        let result = work(self, &mut pages[run.address as usize / PAGE_BYTES]);
-        self.block.histories.shared = pages;
+    }
+
+    /// At a barrier of the whole block, or at its end.
+    pub(super) fn end_interval(&mut self) {
+        if !self.block.histories.interval.is_empty() {
+            let mut interval = std::mem::take(&mut self.block.histories.interval);
+            interval.conclude(|warp, touch, class, values| self.hear(warp, touch, class, values));
+            self.block.histories.interval = interval;
+        }
+        self.block.histories.begin_interval();
+    }
+
+    /// Runs `work` with no other block between it and the history of the page at `address`.
+    #[inline(always)]
+    fn with_page<T>(&mut self, area: Area, address: u64, work: impl FnOnce(&mut Self, &mut Page) -> T) -> T {
+        let (mut chunk, mut pages) = (None, Vec::new());
+        let mut guard = None;
+        let page = if area == Area::Global {
+            &mut **guard.insert(chunk.insert(self.block.histories.global.chunk(address).clone()).page(address))
+        } else {
+            self.block.histories.shared_page(address);
+            pages = std::mem::take(&mut self.block.histories.shared);
+            &mut pages[address as usize / PAGE_BYTES]
+        };
+        let result = work(self, page);
+        drop(guard);
+        if area != Area::Global {
+            self.block.histories.shared = pages;
+        }
         result
     }
 
+    pub(super) fn fence(&mut self, lanes: u32, is_block_scoped: bool) {
+        self.catch_up();
+        self.block.order.fence(self.memory.warp, lanes, is_block_scoped);
+    }
+
     /// Any strong read acquires, whether or not a fence follows it: the programming guide's own examples have none.
-    fn acquire(&mut self, page: &Page, run: &Run) {
-        let (block, thread) = (&mut *self.block, self.memory.warp * WARP_SIZE + run.lanes.start);
-        for clock in
-            [&page.signals, &block.histories.signals].into_iter().filter_map(|signals| signals.get(&run.address))
-        {
+    fn acquire(&mut self, page: &Page, lane: usize, address: u64) {
+        let (block, thread) = (&mut *self.block, self.memory.warp * WARP_SIZE + lane);
+        for clock in [&page.signals, &block.histories.signals].into_iter().filter_map(|signals| signals.get(&address)) {
             block.order.acquire(thread, clock);
         }
     }
 
-    fn release(&mut self, page: &mut Page, run: &Run, is_block_scoped: bool) {
-        for fenced in self.block.order.fenced(self.memory.warp * WARP_SIZE + run.lanes.start) {
-            self.block.histories.signals.entry(run.address).or_default().include(&fenced.for_block);
-            if run.area == Area::Global && !is_block_scoped {
-                page.signals.entry(run.address).or_default().include(&fenced.for_device);
+    fn release(&mut self, page: &mut Page, lane: usize, address: u64, reaches_device: bool) {
+        for fenced in self.block.order.fenced(self.memory.warp * WARP_SIZE + lane) {
+            self.block.histories.signals.entry(address).or_default().include(&fenced.for_block);
+            if reaches_device {
+                page.signals.entry(address).or_default().include(&fenced.for_device);
             }
         }
     }
 
     /// One lane's atomic or volatile access, which `perform` makes.
-    #[inline(always)]
-    pub(super) fn strong_access<T>(&mut self, site: u32, run: Option<&Run>, perform: impl FnOnce(&mut Self) -> T) -> T {
-        let Some(run) = run.filter(|run| self.checked.tools.race && run.area != Area::Local) else {
-            return perform(self);
-        };
-        let about = self.checked.site(site);
-        self.with_page(run, |watcher, page| {
+    pub(super) fn strong_access<T>(&mut self, touch: Touch, lane: usize, perform: impl FnOnce(&mut Self) -> T) -> T {
+        let (about, address) = (self.checked.site(touch.site), touch.address(lane));
+        self.with_page(touch.area, address, |watcher, page| {
             let result = perform(watcher);
             let class = if let Op::Load(_) = about.op { Class::StrongRead } else { Class::StrongWrite };
             if about.observes {
-                watcher.acquire(page, run);
+                watcher.acquire(page, lane, address);
                 // The thread has seen what the strong writes so far have left, so it comes after them.
-                let start = run.address as usize % PAGE_BYTES;
+                let start = address as usize % PAGE_BYTES;
                 if !watcher.checked.has_block_scope {
-                    page.forget(&[Class::StrongWrite], start..start + run.size as usize);
+                    page.forget(&[Class::StrongWrite], start..start + touch.size as usize);
                 }
             }
             let Self { checked, memory, block } = watcher;
-            Judge { checked, memory, order: &block.order }.visit(page, site, class, run, &[0; _]);
+            Judge::new((checked, memory, &block.order), memory.warp, &touch, class, &[0; _])
+                .visit(page, &mut Run { address, lanes: 1 << lane, step: 0 });
             if class == Class::StrongWrite {
-                watcher.release(page, run, about.traits.is_block_scoped);
+                watcher.release(page, lane, address, touch.area == Area::Global && !about.traits.is_block_scoped);
             }
             result
         })
     }
 
-    pub(super) fn wide_atomic(&mut self, site: u32, lane: usize, address: u64) {
-        let (Some(run), traits) = (self.place(lane, Space::Generic, address, 16), self.checked.site(site).traits)
-        else {
-            return;
-        };
-        self.mark_written(&run);
-        if self.checked.tools.race && run.area != Area::Local {
+    pub(super) fn wide_atomic(&mut self, touch: Touch) {
+        let traits = self.checked.site(touch.site).traits;
+        self.mark_written(touch);
+        if self.checked.tools.race && touch.area != Area::Local {
             if traits.releases {
-                self.block.order.fence(self.memory.warp, 1 << lane, traits.is_block_scoped);
+                self.fence(touch.lanes, traits.is_block_scoped);
             }
-            self.with_page(&run, |watcher, page| {
-                watcher.acquire(page, &run);
-                watcher.release(page, &run, traits.is_block_scoped);
-            });
+            for (lane, address) in lanes_of(touch.lanes).map(|lane| (lane, touch.address(lane))) {
+                self.with_page(touch.area, address, |watcher, page| {
+                    watcher.acquire(page, lane, address);
+                    watcher.release(page, lane, address, touch.area == Area::Global && !traits.is_block_scoped);
+                });
+            }
         }
     }
 
     /// An arrival at an `mbarrier` releases to the block.
     pub(super) fn arrive_at_object(&mut self, mask: u32, addresses: &Lanes) {
-        self.block.order.fence(self.memory.warp, mask, true);
-        for lane in lanes_of(mask) {
-            if let Some(run) = self.place(lane, Space::Shared, addresses[lane].into(), 8) {
-                self.with_page(&run, |watcher, page| watcher.release(page, &run, true));
-            }
-        }
+        self.fence(mask, true);
+        lanes_of(mask).for_each(|lane| self.release(&mut Page::default(), lane, addresses[lane].into(), false));
     }
 
     /// The heap may hand out what another thread has just freed.
@@ -234,7 +296,7 @@ impl Watcher<'_, '_> {
         while address < end {
             let start = address as usize % PAGE_BYTES;
             let length = (PAGE_BYTES - start).min((end - address) as usize);
-            self.block.histories.global_page(address).lock().forget(&Class::ALL, start..start + length);
+            self.block.histories.global.chunk(address).page(address).forget(&Class::ALL, start..start + length);
             address += length as u64;
         }
     }

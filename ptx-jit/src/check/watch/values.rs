@@ -5,16 +5,22 @@
 //! It is twice the number of a suspect, plus 1 unless the value could be the padding in a copy of a structure.
 
 use super::Watcher;
-use super::access::{Area, Run};
+use super::touch::{Area, Touch};
 use crate::check::sites::describe_access;
-use crate::check::{CheckKind, Subject, Written};
+use crate::check::written::PATTERN;
+use crate::check::{Board, CheckKind, Subject, Written};
 use crate::ir::{AtomicOp, Op};
+use crate::lanes::{mask_of, merge};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::Arc;
 
-/// In place of a mark, for a byte of shared memory.
+/// In place of a mark, for a byte.
 const UNWRITTEN: u32 = u32::MAX;
+/// A mark that names no suspect.
+pub const HARMLESS: u32 = 1;
 const WIDEST_FIELD: u64 = 8;
 const REMEMBERED_ALLOCATIONS: usize = 16;
 
@@ -29,27 +35,28 @@ pub struct Values {
     /// The site, the thread and the latest cause.
     suspects: Vec<(u32, usize, Cause)>,
     numbers: FxHashMap<(u32, usize), u32>,
-    /// The mark of each byte, from the first access on.
-    shared: Vec<u32>,
-    /// By generic address, for the bytes that have one.
-    local: FxHashMap<u64, u32>,
-    /// Each with an address at which it was found.
-    allocations: Vec<(u64, Option<Arc<Written>>)>,
+    /// For the bytes of shared and local memory that have one.
+    marks: FxHashMap<u64, u32>,
+    /// Shared variables start out filled with the pattern. This tells the bytes where a write may have put it.
+    rewritten: Vec<bool>,
+    /// Nothing is kept of one that is written all through.
+    allocations: Vec<(Range<u64>, Option<Arc<Written>>)>,
 }
 
+/// The lanes in which some byte of some row is the pattern.
 #[inline(always)]
-fn any_marked(marks: &[u32]) -> bool {
-    marks.iter().fold(0, |all, mark| all | mark) != 0
+fn lanes_with_pattern(rows: &[Lanes]) -> u32 {
+    let has_zero_byte = |word: u32| word.wrapping_sub(0x0101_0101) & !word & 0x8080_8080 != 0;
+    rows.iter().fold(0, |all, row| all | mask_of(|lane| has_zero_byte(row[lane] ^ u32::from_ne_bytes([PATTERN; 4]))))
 }
 
 impl Values {
-    pub fn local_mark(&self, address: u64) -> u32 {
-        self.local.get(&address).copied().unwrap_or(0)
+    pub fn mark_at(&self, address: u64) -> u32 {
+        self.marks.get(&address).copied().unwrap_or(0)
     }
 
-    pub fn locals_stay_sound(&self, mask: u32, stored: &[Lanes]) -> bool {
-        self.local.is_empty()
-            && stored.iter().all(|marks| !any_marked(marks) || lanes_of(mask).all(|lane| marks[lane] == 0))
+    pub fn forget_allocations(&mut self) {
+        self.allocations.clear();
     }
 }
 
@@ -62,13 +69,6 @@ impl Watcher<'_, '_> {
         });
         values.suspects[number as usize - 1].2 = cause;
         2 * number
-    }
-
-    #[inline(always)]
-    pub(super) fn report_uses(&mut self, mask: u32, marks: &Lanes) {
-        if any_marked(marks) {
-            lanes_of(mask).for_each(|lane| self.report_use(lane, marks[lane]));
-        }
     }
 
     #[inline(never)]
@@ -93,104 +93,158 @@ impl Watcher<'_, '_> {
         });
     }
 
-    #[inline(always)]
-    fn shared_marks(&mut self, run: &Run) -> &mut [u32] {
-        if self.block.values.shared.is_empty() {
-            let size = self.memory.shared().len();
-            self.block.values.shared = vec![0; size];
-            // What lies between the variables is for the check of bounds to report, and the reserved part has no rules.
-            for object in self
-                .checked
-                .objects
-                .iter()
-                .filter(|object| self.checked.tools.init && object.is_shared() && object.start != 0)
-            {
-                let range = object.range(self.memory.launch);
-                self.block.values.shared[range.start as usize..range.end as usize].fill(UNWRITTEN);
-            }
+    pub(super) fn begin_values(&mut self) {
+        let (values, launch) = (&mut self.block.values, self.memory.launch);
+        values.suspects.clear();
+        values.numbers.clear();
+        values.marks.clear();
+        values.rewritten.clear();
+        for Range { start, end } in self.checked.fresh_shared_ranges(launch) {
+            self.memory.shared()[start as usize..end as usize].fill(PATTERN);
         }
-        &mut self.block.values.shared[run.address as usize..run.bytes().end as usize]
     }
 
+    /// The allocation that holds `address`, and what is known of its bytes.
     #[inline(always)]
-    fn written(&mut self, address: u64) -> Option<&Written> {
+    fn allocation(&mut self, address: u64) -> Option<&(Range<u64>, Option<Arc<Written>>)> {
         let inspector = self.memory.launch.watch.inspector.filter(|_| self.checked.tools.init)?;
         let known = &mut self.block.values.allocations;
-        // Allocations lie so far apart that untracked memory never shares a stretch of 512 bytes with them.
-        let fits = |(at, written): &(u64, Option<Arc<Written>>)| {
-            written.as_ref().map_or(at >> 9 == address >> 9, |written| written.holds(address))
-        };
-        let index = known.iter().position(fits).unwrap_or_else(|| {
-            known.truncate(REMEMBERED_ALLOCATIONS - 1);
-            known.insert(0, (address, inspector.written(address)));
-            0
-        });
-        known[index].1.as_deref()
+        if let Some(index) = known.iter().position(|(range, _)| range.contains(&address)) {
+            return Some(&known[index]);
+        }
+        let region = inspector.allocation(address)?;
+        known.truncate(REMEMBERED_ALLOCATIONS - 1);
+        known.insert(0, (region.start..region.end, inspector.written(address).filter(|bytes| !bytes.is_complete())));
+        known.first()
     }
 
+    /// Runs `action` on the stretches of global memory that may hold unwritten bytes, each with its lanes.
     #[inline(always)]
-    pub(super) fn mark_written(&mut self, run: &Run) {
-        match run.area {
-            Area::Shared => self.shared_marks(run).fill(0),
-            Area::Global => self.written(run.address).into_iter().for_each(|written| written.mark(run.bytes())),
-            Area::Local if self.block.values.local.is_empty() => {}
-            Area::Local => run.bytes().for_each(|address| _ = self.block.values.local.remove(&address)),
-        }
-    }
-
-    /// Takes the marks of what is `stored`, and gives those of what is `loaded`.
-    #[inline(always)]
-    pub(super) fn follow_values(&mut self, site: u32, run: &Run, stored: &[Lanes], loaded: &mut [Lanes]) {
-        let op = self.checked.site(site).op;
-        if !matches!(op, Op::Load(_)) && run.area != Area::Local {
-            self.block.last_writes[self.memory.warp * WARP_SIZE..][run.lanes.clone()].fill(site);
-        }
-        if !self.checked.tools.follows_values() {
-            return;
-        }
-        let is_sound = matches!(op, Op::Store(_) | Op::Atomic(AtomicOp::Exchange, _))
-            || match run.area {
-                Area::Shared => !any_marked(self.shared_marks(run)),
-                Area::Global => self.written(run.address).is_none_or(|written| written.is_marked(run.bytes())),
-                Area::Local => self.block.values.local.is_empty(),
+    fn each_stretch(&mut self, mut touch: Touch, mut action: impl FnMut(&Written, Range<u64>, u32)) {
+        while let Some(first) = lanes_of(touch.lanes).next() {
+            let Some((range, written)) = self.allocation(touch.address(first)) else {
+                touch.lanes &= if self.checked.tools.init { touch.lanes - 1 } else { 0 };
+                continue;
             };
-        if !is_sound {
-            run.lanes.clone().for_each(|lane| self.load_marks(site, &run.only(lane), loaded));
-        }
-        if !matches!(op, Op::Load(_)) {
-            self.mark_written(run);
-        }
-        if stored.iter().any(|marks| any_marked(&marks[run.lanes.clone()])) {
-            run.lanes.clone().for_each(|lane| self.store_marks(&run.only(lane), stored));
-        }
-    }
-
-    fn byte_marks(&mut self, run: &Run) -> smallvec::SmallVec<[u32; 32]> {
-        match run.area {
-            Area::Shared => (&*self.shared_marks(run)).into(),
-            Area::Local => run.bytes().map(|address| self.block.values.local_mark(address)).collect(),
-            Area::Global => {
-                let written = self.written(run.address);
-                let is_unwritten = |address| written.is_some_and(|written| written.is_unwritten(address));
-                run.bytes().map(|address| if is_unwritten(address) { UNWRITTEN } else { 0 }).collect()
+            let (start, size) = (range.start, range.end - range.start);
+            let lanes = touch.lanes & mask_of(|lane| touch.address(lane).wrapping_sub(start) < size);
+            touch.lanes &= !lanes;
+            let Some(written) = written else { continue };
+            let mut inside = Touch { lanes, ..touch };
+            loop {
+                let before = inside.lanes;
+                let Some(run) = inside.take_run(&[0; _]) else { break };
+                inside.stretches(run).for_each(|bytes| action(written, bytes, before & !inside.lanes));
             }
         }
     }
 
     #[inline(never)]
-    fn load_marks(&mut self, site: u32, run: &Run, loaded: &mut [Lanes]) {
-        let (lane, bytes) = (run.lanes.start, self.byte_marks(run));
+    pub(super) fn mark_written(&mut self, touch: Touch) {
+        self.note_writes(touch, u32::MAX);
+    }
+
+    /// Only the lanes of `with_pattern` can have left a byte that looks unwritten.
+    #[inline(always)]
+    fn note_writes(&mut self, touch: Touch, with_pattern: u32) {
+        if touch.area == Area::Global {
+            return self.each_stretch(touch, |written, bytes, _| written.mark(bytes));
+        }
+        let values = &mut self.block.values;
+        if touch.area == Area::Shared && touch.lanes & with_pattern != 0 {
+            values.rewritten.resize(self.memory.shared().len(), false);
+            for Range { start, end } in lanes_of(touch.lanes & with_pattern).map(|lane| touch.bytes(lane)) {
+                match &mut values.rewritten[start as usize..end as usize] {
+                    bytes @ [_, _, _, _] => bytes.copy_from_slice(&[true; 4]),
+                    bytes => bytes.fill(true),
+                }
+            }
+        }
+        if !values.marks.is_empty() {
+            lanes_of(touch.lanes).flat_map(|lane| touch.bytes(lane)).for_each(|byte| _ = values.marks.remove(&byte));
+        }
+    }
+
+    /// Takes the marks of what is stored. `words` are those that it stores, if they are known.
+    #[inline(always)]
+    pub(super) fn follow_store(&mut self, touch: Touch, words: Option<&[Lanes]>, marks: &[Lanes]) {
+        if touch.area != Area::Local {
+            merge(&mut self.block.last_writes[self.memory.warp], touch.lanes, |_| touch.site);
+        }
+        if self.checked.tools.follows_values() {
+            let words = words.filter(|_| touch.area == Area::Shared);
+            self.note_writes(touch, words.map_or(u32::MAX, lanes_with_pattern));
+            let marked = marks.iter().fold(0, |all, row| all | mask_of(|lane| row[lane] != 0));
+            lanes_of(touch.lanes & marked).for_each(|lane| self.store_marks(touch, lane, marks));
+        }
+    }
+
+    /// Gives the marks of what is loaded. Only the lanes of `with_pattern` can have read an unwritten element.
+    #[inline(always)]
+    pub(super) fn follow_load(&mut self, touch: Touch, with_pattern: u32, marks: &mut [Lanes]) {
+        let mut lanes = touch.lanes & with_pattern;
+        if touch.area == Area::Global {
+            self.each_stretch(Touch { lanes: std::mem::take(&mut lanes), ..touch }, |written, bytes, own| {
+                lanes |= if written.is_marked(bytes) { 0 } else { own };
+            });
+        } else if !self.block.values.marks.is_empty() {
+            lanes = touch.lanes;
+        }
+        lanes_of(lanes).for_each(|lane| self.load_marks(touch, lane, marks));
+    }
+
+    /// It comes before the access.
+    #[inline(never)]
+    pub(super) fn follow_strong(&mut self, touch: Touch, stored: &[Lanes], loaded: &mut [Lanes]) {
+        let op = self.checked.site(touch.site).op;
+        if self.checked.tools.follows_values() && !matches!(op, Op::Store(_) | Op::Atomic(AtomicOp::Exchange, _)) {
+            let (shared, element) = (self.memory.shared(), op.access().map_or(1, |access| access.size.into()));
+            let has_pattern =
+                |&lane: &usize| touch.bytes(lane).step_by(element).any(|at| shared[at as usize] == PATTERN);
+            let lanes = match touch.area {
+                Area::Shared => lanes_of(touch.lanes).filter(has_pattern).fold(0, |all, lane| all | 1 << lane),
+                Area::Local => 0,
+                Area::Global => touch.lanes,
+            };
+            self.follow_load(touch, lanes, loaded);
+        }
+        if !matches!(op, Op::Load(_)) {
+            self.follow_store(touch, None, stored);
+        }
+    }
+
+    fn byte_mark(&mut self, area: Area, address: u64) -> u32 {
+        let is_unwritten = match area {
+            Area::Local => false,
+            Area::Shared => {
+                self.memory.shared()[address as usize] == PATTERN
+                    && self.block.values.rewritten.get(address as usize) != Some(&true)
+                    && self.checked.fresh_shared_ranges(self.memory.launch).any(|range| range.contains(&address))
+            }
+            Area::Global => {
+                let written = self.allocation(address).and_then(|(_, written)| written.as_ref());
+                written.is_some_and(|written| written.is_unwritten(address))
+            }
+        };
+        if is_unwritten { UNWRITTEN } else { self.block.values.mark_at(address) }
+    }
+
+    #[inline(never)]
+    fn load_marks(&mut self, touch: Touch, lane: usize, loaded: &mut [Lanes]) {
+        let (Touch { site, area, .. }, address) = (touch, touch.address(lane));
+        let bytes: SmallVec<[u32; 32]> = touch.bytes(lane).map(|byte| self.byte_mark(area, byte)).collect();
+        let Some(first) = bytes.iter().position(|&mark| mark != 0) else { return };
         // Padding lies next to a field, within the structure's alignment.
-        let around = Run { address: run.address / WIDEST_FIELD * WIDEST_FIELD, size: WIDEST_FIELD, ..run.clone() };
-        let may_be_padding =
-            bytes.contains(&0) || self.checked.site(site).has_siblings && self.byte_marks(&around).contains(&0);
+        let mut around = (address / WIDEST_FIELD * WIDEST_FIELD..).take(WIDEST_FIELD as usize);
+        let may_be_padding = bytes.contains(&0)
+            || self.checked.site(site).has_siblings && around.any(|byte| self.byte_mark(area, byte) == 0);
         let op = self.checked.site(site).op;
         let mut mark_of = |offset: usize| match bytes[offset] {
-            UNWRITTEN => self.mark(site, lane, Cause::Unwritten(run.area, run.address + offset as u64)) | 1,
+            UNWRITTEN => self.mark(site, lane, Cause::Unwritten(area, address + offset as u64)) | 1,
             mark => mark,
         };
         if let Op::Atomic(..) = op {
-            let mark = bytes.iter().position(|&mark| mark != 0).map_or(0, mark_of);
+            let mark = mark_of(first);
             return self.report_use(lane, mark);
         }
         // An element with a sound byte in it may be a narrow field and its padding, and so passes for sound.
@@ -203,15 +257,18 @@ impl Watcher<'_, '_> {
     }
 
     #[inline(never)]
-    fn store_marks(&mut self, run: &Run, stored: &[Lanes]) {
-        let (lane, size) = (run.lanes.start, run.size / stored.len() as u64);
-        for (index, mark) in (0..).zip(stored.iter().map(|marks| marks[lane])).filter(|&(_, mark)| mark != 0) {
-            let element = Run { address: run.address + index * size, size, ..run.clone() };
-            match run.area {
-                Area::Shared => self.shared_marks(&element).fill(mark),
-                Area::Local => self.block.values.local.extend(element.bytes().map(|address| (address, mark))),
+    fn store_marks(&mut self, touch: Touch, lane: usize, stored: &[Lanes]) {
+        let size = u64::from(touch.size) / stored.len() as u64;
+        for (index, mark) in (0..).zip(stored.iter().map(|marks| marks[lane])).filter(|&(_, mark)| mark > HARMLESS) {
+            let start = touch.address(lane) + index * size;
+            match touch.area {
                 Area::Global if mark & 1 == 1 => self.report_use(lane, mark),
                 Area::Global => {}
+                area => {
+                    self.block.values.marks.extend((start..start + size).map(|address| (address, mark)));
+                    self.memory.board().wanted |=
+                        if area == Area::Shared { Board::SHARED_MARKS } else { Board::LOCAL_MARKS };
+                }
             }
         }
     }

@@ -8,12 +8,15 @@ use crate::ptx::body::{Instruction, Operand};
 
 fn traits(instruction: &Instruction) -> Traits {
     let has = |names: &[&str]| instruction.modifiers.iter().any(|word| names.contains(word));
+    let first_space = instruction.modifiers.iter().find(|word| word.starts_with("shared") || **word == "global");
     Traits {
         releases: has(&["release", "acq_rel"]) || instruction.opcode == "mbarrier",
         is_block_scoped: has(&["cta", "cluster"]),
         is_aligned: instruction.opcode == "bar" || has(&["aligned"]),
         joins_warp: matches!(instruction.opcode, "wmma" | "ldmatrix" | "stmatrix"),
         is_constant: has(&["const"]),
+        is_global: has(&["global"]),
+        fills_shared: first_space.is_some_and(|space| space.starts_with("shared")),
     }
 }
 
