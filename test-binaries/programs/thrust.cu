@@ -8,6 +8,7 @@
 #include <thrust/merge.h>
 #include <thrust/partition.h>
 #include <thrust/reduce.h>
+#include <thrust/remove.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>
 #include <thrust/transform.h>
@@ -76,6 +77,22 @@ CASE(selection) {
     });
 }
 
+// A block writes where earlier ones have read, and where nothing is dropped it rewrites what the next one reads.
+CASE(selection_in_place) {
+    for (u32 repeats : {1, 3}) {
+        Keys host = tabulate(20000, [&](u32 i) { return i / repeats; });
+        DeviceKeys device = host;
+        device.erase(thrust::unique(ALL(device)), device.end());
+        host.erase(std::unique(ALL(host)), host.end());
+        EXPECT(same(device, host));
+#ifdef EVERYTHING
+        device.erase(thrust::remove_if(ALL(device), IsOdd()), device.end());
+        host.erase(std::remove_if(ALL(host), IsOdd()), host.end());
+        EXPECT(same(device, host));
+#endif
+    }
+}
+
 #ifdef EVERYTHING
 CASE(merge_sort_and_merge) {
     at_each_size([](Keys &host, DeviceKeys &device) {
@@ -103,8 +120,6 @@ CASE(by_key) {
         Keys expected_sums;
         for (auto [key, sum] : totals) expected_keys.push_back(key), expected_sums.push_back(sum);
         EXPECT(same(distinct, expected_keys) && same(sums, expected_sums));
-        // A known report of the checker, which docs/debugging.md explains.
-        if (getenv("SOFTWARP_CHECK")) return;
         keys.erase(thrust::unique(ALL(keys)), keys.end());
         EXPECT(same(keys, expected_keys));
     });

@@ -26,6 +26,8 @@ pub struct Site {
     pub lanes: u32,
     /// The bits of [`super::Board::wanted`] for which its access is checked for races.
     pub races: u32,
+    /// For a store, the site of an earlier load of the same bytes, whose races are found through the store's.
+    pub absorbed_read: u32,
     /// The thread goes on to use what the access has read.
     pub observes: bool,
     /// It is one of several loads through one pointer, as in the copy of a structure.
@@ -36,8 +38,21 @@ pub struct Site {
 
 impl Site {
     pub fn new(line: u32, caller: u32, (function, block): (FuncId, Block), op: Op, traits: Traits) -> Self {
-        let (races, observes, has_siblings, has_object) = Default::default();
-        Self { line, caller, function, block, op, traits, lanes: !0, races, observes, has_siblings, has_object }
+        let (races, absorbed_read, observes, has_siblings, has_object) = Default::default();
+        Self {
+            line,
+            caller,
+            function,
+            block,
+            op,
+            traits,
+            lanes: !0,
+            races,
+            absorbed_read,
+            observes,
+            has_siblings,
+            has_object,
+        }
     }
 }
 
@@ -54,6 +69,8 @@ pub struct Checked {
     pub successors: Table<FuncId, Table<Block, SmallVec<[Block; 2]>>>,
     /// Some atomic access that may go to global memory has the scope of a block.
     pub has_block_scope: bool,
+    /// Blocks may signal to each other, since there are both strong loads and strong stores of global memory.
+    pub has_flags: bool,
     pub counters: Mutex<FxHashMap<Sort, Arc<AtomicU64>>>,
     pub follows: Mutex<FxHashMap<[u32; 2], bool>>,
 }

@@ -1,4 +1,4 @@
-//! The few vector operations that matrix products need, for each instruction set.
+//! The few vector operations that matrix products and the checker need, for each instruction set.
 
 /// A vector of `WORDS` 32-bit words, seen as groups of four. A value of the type proves that the CPU has its
 /// instructions.
@@ -15,6 +15,11 @@ pub trait Simd: Copy {
     fn multiply_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     /// `c` plus the dot product of the two signed 16-bit halves of `a` and `b`.
     fn dot_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// A bit for each word, as in the next two.
+    fn equal(self, a: Self::Vector, b: Self::Vector) -> u32;
+    /// Unsigned.
+    fn below(self, a: Self::Vector, b: Self::Vector) -> u32;
+    fn select(self, mask: u32, yes: Self::Vector, no: Self::Vector) -> Self::Vector;
 }
 
 pub trait Task {
@@ -63,6 +68,18 @@ impl Simd for Portable {
         let product = |i: usize, shift: u32| i32::from((a[i] >> shift) as i16) * i32::from((b[i] >> shift) as i16);
         std::array::from_fn(|i| c[i].wrapping_add_signed(product(i, 0)).wrapping_add_signed(product(i, 16)))
     }
+
+    fn equal(self, a: [u32; 4], b: [u32; 4]) -> u32 {
+        (0..4).fold(0, |mask, i| mask | u32::from(a[i] == b[i]) << i)
+    }
+
+    fn below(self, a: [u32; 4], b: [u32; 4]) -> u32 {
+        (0..4).fold(0, |mask, i| mask | u32::from(a[i] < b[i]) << i)
+    }
+
+    fn select(self, mask: u32, yes: [u32; 4], no: [u32; 4]) -> [u32; 4] {
+        std::array::from_fn(|i| if mask >> i & 1 == 1 { yes[i] } else { no[i] })
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -72,7 +89,8 @@ pub mod x86 {
     use std::arch::x86_64::*;
 
     macro_rules! instruction_set {
-        ($name:ident, [$($feature:tt),*], $vector:ty, $shuffle:ident, $repeat:ident, $fma:ident, $madd:ident, $add:ident, $widen:expr) => {
+        ($name:ident, [$($feature:tt),*], $vector:ty, $shuffle:ident, $repeat:ident, $fma:ident, $madd:ident, $add:ident, $widen:expr,
+         $equal:ident, $below:ident, $blend:ident) => {
             #[derive(Clone, Copy)]
             pub struct $name(());
 
@@ -131,6 +149,24 @@ pub mod x86 {
                     // SAFETY: `self` proves the features.
                     unsafe { $add($madd(a, b), c) }
                 }
+
+                #[inline(always)]
+                fn equal(self, a: $vector, b: $vector) -> u32 {
+                    // SAFETY: `self` proves the features.
+                    unsafe { $equal(a, b).into() }
+                }
+
+                #[inline(always)]
+                fn below(self, a: $vector, b: $vector) -> u32 {
+                    // SAFETY: `self` proves the features.
+                    unsafe { $below(a, b).into() }
+                }
+
+                #[inline(always)]
+                fn select(self, mask: u32, yes: $vector, no: $vector) -> $vector {
+                    // SAFETY: `self` proves the features.
+                    unsafe { $blend(mask as _, no, yes) }
+                }
             }
         };
     }
@@ -144,6 +180,25 @@ pub mod x86 {
     }
 
     #[inline]
+    #[target_feature(enable = "avx2")]
+    fn equal_256(a: __m256i, b: __m256i) -> u8 {
+        _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(a, b))) as u8
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn below_256(a: __m256i, b: __m256i) -> u8 {
+        !equal_256(_mm256_max_epu32(a, b), a)
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn blend_256(mask: i32, no: __m256i, yes: __m256i) -> __m256i {
+        let signs = _mm256_sllv_epi32(_mm256_set1_epi32(mask), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+        cast(_mm256_blendv_ps(cast(no), cast(yes), cast(signs)))
+    }
+
+    #[inline]
     #[target_feature(enable = "avx512f,avx512bw")]
     fn widen_512(vector: __m512i) -> [__m512; 2] {
         let order: [u16; 32] = std::array::from_fn(|index| (index % 16 * 2 + index / 16) as u16);
@@ -153,8 +208,10 @@ pub mod x86 {
 
     #[rustfmt::skip]
     instruction_set!(Avx2, ["avx2", "fma", "f16c"], __m256i,
-        _mm256_shuffle_epi32, _mm256_broadcastsi128_si256, _mm256_fmadd_ps, _mm256_madd_epi16, _mm256_add_epi32, widen_256);
+        _mm256_shuffle_epi32, _mm256_broadcastsi128_si256, _mm256_fmadd_ps, _mm256_madd_epi16, _mm256_add_epi32, widen_256,
+        equal_256, below_256, blend_256);
     #[rustfmt::skip]
     instruction_set!(Avx512, ["avx512f", "avx512bw"], __m512i,
-        _mm512_shuffle_epi32, _mm512_broadcast_i32x4, _mm512_fmadd_ps, _mm512_madd_epi16, _mm512_add_epi32, widen_512);
+        _mm512_shuffle_epi32, _mm512_broadcast_i32x4, _mm512_fmadd_ps, _mm512_madd_epi16, _mm512_add_epi32, widen_512,
+        _mm512_cmpeq_epi32_mask, _mm512_cmplt_epu32_mask, _mm512_mask_blend_epi32);
 }

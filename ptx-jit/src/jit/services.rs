@@ -2,7 +2,7 @@
 
 use super::Frame;
 use super::site::{Action, Index, Service, SpanCheck, Window, WindowForm};
-use crate::helper::HelperCall;
+use crate::helper::{Helper, HelperCall};
 use crate::ir::{Access, AtomicOp, Op, Space, Type, eval};
 use crate::runtime::access::{self, Operand};
 use crate::runtime::update::Batch;
@@ -52,6 +52,14 @@ pub unsafe extern "C" fn serve(session: &mut Session, site: u32, frame: &Frame) 
             // site's window, which is forgotten when deferring starts.
             unsafe { (*context.backlog).update(batch, wants_results.then_some(context.results.as_flattened_mut())) };
             Ok(())
+        }
+        // The checker makes these often enough for a short cut, and never in a gang.
+        &Service::Helper(Helper::Probe(probe), rows) => {
+            let mask = context.operands.lanes as u32;
+            let (mut memory, args, results) = BlockMemory::new(launch, context, warp);
+            memory.line = line;
+            let (args, results) = (&args[..rows.into()], &mut results[..probe.result_count()]);
+            probe.run(HelperCall { mask, args, results, memory: &mut memory })
         }
         service => (0..launch.program.loaded().compiled.gang_warps).try_for_each(|member| {
             let in_gang = |fault: LaneFault| LaneFault { lane: fault.lane + member * WARP_SIZE, ..fault };

@@ -30,6 +30,8 @@ pub struct Contests {
     pub uses: Vec<Use>,
     /// For each access, the bits of [`Board::wanted`] that call for a check.
     pub reasons: FxHashMap<(FuncId, Value), u32>,
+    /// For a store, a load of the same bytes before it, with nothing between them that gives order.
+    pub absorbed: FxHashMap<(FuncId, Value), Value>,
 }
 
 impl Survey<'_> {
@@ -44,6 +46,17 @@ impl Survey<'_> {
         barriers.all(|(id, _, inst)| {
             inst.op != Op::Barrier(BarrierKind::Arrive) && self.code.functions[id].constant(inst.args[1]) == Some(0)
         })
+    }
+
+    /// As [`crate::check::Checked::has_flags`].
+    pub fn has_flags(&self) -> bool {
+        let is_flag = |function, value, inst: &Inst, access: Access| {
+            access.order == Order::Ordered && self.places(function, value, access.space, inst.args[0]).global.is_some()
+        };
+        self.instructions().any(|(id, value, inst)| matches!(inst.op, Op::Load(it) if is_flag(id, value, inst, it)))
+            && self
+                .instructions()
+                .any(|(id, value, inst)| matches!(inst.op, Op::Store(it) if is_flag(id, value, inst, it)))
     }
 
     pub fn places(&self, function: FuncId, value: Value, space: Space, address: Value) -> Places {
@@ -121,6 +134,43 @@ impl Survey<'_> {
                 if is_strong { matches!(inst.op, Op::Atomic(..)) && !atomics_matter } else { !writes[0] };
             contests.reasons.insert((id, value), if can_do_without || reasons == 0 { reasons } else { Board::RACES });
         }
+        for (id, function) in self.code.functions.iter() {
+            function.blocks.values().for_each(|block| self.absorb_reads(id, block, &mut contests));
+        }
         contests
+    }
+
+    /// Whatever races with such a load also meets the store, so that one check serves both.
+    fn absorb_reads(&self, id: FuncId, block: &BlockData, contests: &mut Contests) {
+        let (function, mut loads) = (&self.code.functions[id], FxHashMap::default());
+        for &value in &block.insts {
+            let inst = &function.insts[value];
+            let is_plain = self.describe(id, value).is_some_and(|(.., is_strong)| !is_strong);
+            let bytes = |access: Access| (access.space, access.bytes(), split_offset(function, inst.args[0]));
+            match inst.op {
+                _ if (self.traits)(id, value).joins_warp => loads.clear(),
+                Op::Load(access) if is_plain => _ = loads.entry(bytes(access)).or_insert(value),
+                Op::Store(access) if is_plain => {
+                    if let Some(load) = loads.remove(&bytes(access)) {
+                        contests.reasons.insert((id, load), 0);
+                        contests.absorbed.insert((id, value), load);
+                    }
+                }
+                Op::SetVar(_) => {}
+                op if op.effect() >= Effect::Writes || op.access().is_some() => loads.clear(),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// An address without its constant offset, and that offset.
+pub fn split_offset(function: &Function, address: Value) -> (Value, u64) {
+    match &function.insts[address] {
+        Inst { op: Op::Trunc, args, .. } => split_offset(function, args[0]),
+        Inst { op: Op::Int(IntOp::Add), args, .. } => {
+            function.constant(args[1]).map_or((address, 0), |offset| (args[0], offset))
+        }
+        _ => (address, 0),
     }
 }

@@ -56,6 +56,7 @@ pub fn instrument(
         uses: contests.uses.clone(),
         successors: code.functions.values().map(successors).collect(),
         has_block_scope: false,
+        has_flags: tools.race && survey.has_flags(),
         counters: Default::default(),
         follows: Default::default(),
     };

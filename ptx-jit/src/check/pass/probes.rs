@@ -1,6 +1,6 @@
 //! Rebuilds one function with bounds checks, probes and shadows.
 
-use super::contests::{Contests, Places, Survey};
+use super::contests::{Contests, Places, Survey, split_offset};
 use super::flow::{Doubt, Facts};
 use super::shadows::{self, Shadow, either, or_zero};
 use crate::check::watch::Probe;
@@ -55,6 +55,7 @@ pub(super) struct Prober<'a> {
     wanted: Option<Value>,
     /// The shadows whose use this block has reported.
     used: Vec<Value>,
+    load_sites: FxHashMap<Value, u32>,
 }
 
 pub fn instrument(
@@ -70,7 +71,8 @@ pub fn instrument(
     let zero = out.constant(Type::B32, 0);
     let mut new_shadow = || Some(out.new_var(Type::B32)).inspect(|&var| out.set(var, zero));
     let var_shadows = function.vars.keys().map(|var| facts.is_doubtful_var(id, var).then(&mut new_shadow)?).collect();
-    let mut prober = Prober { subject, plan, facts, checked, out, var_shadows, wanted: None, used: Vec::new() };
+    let (wanted, used, load_sites) = Default::default();
+    let mut prober = Prober { subject, plan, facts, checked, out, var_shadows, wanted, used, load_sites };
 
     let mut known = Table::<Value, (Value, Shadow)>::filled(function.insts.len(), (zero, None));
     let look_up = |known: &Table<Value, (Value, Shadow)>, args: &[Value]| -> (Args, Shadows) {
@@ -114,10 +116,7 @@ pub fn instrument(
 /// A load's address without its constant offset.
 fn pointer_of_load(function: &Function, value: Value) -> Option<Value> {
     let Inst { op: Op::Load(_), args, .. } = &function.insts[value] else { return None };
-    Some(match &function.insts[args[0]] {
-        Inst { op: Op::Int(IntOp::Add), args, .. } if function.constant(args[1]).is_some() => args[0],
-        _ => args[0],
-    })
+    Some(split_offset(function, args[0]).0)
 }
 
 impl Prober<'_> {
@@ -130,7 +129,11 @@ impl Prober<'_> {
         let Subject { id: function, caller, .. } = self.subject;
         let traits = (self.plan.survey.traits)(function, value);
         self.out.line = self.checked.sites.len() as u32;
+        if let Op::Load(_) = op {
+            self.load_sites.insert(value, self.out.line);
+        }
         self.checked.sites.push(Site {
+            absorbed_read: self.plan.contests.absorbed.get(&(function, value)).map_or(0, |load| self.load_sites[load]),
             observes: op.access().is_some() && self.facts.is_used(function, value),
             races: self.plan.contests.reasons.get(&(function, value)).copied().unwrap_or(0),
             ..Site::new(line, caller, (function, self.out.current_block()), op, traits)
@@ -328,14 +331,14 @@ impl Prober<'_> {
                 if access.size < 8 { results[..words].into() } else { results[..words].chunks(2).map(join).collect() },
                 results,
             )
-        } else {
+        } else if stored == 0 {
             let values = self.repeat(step);
-            args.extend(if stored == 0 {
-                self.load_guards(access, places, &values)
-            } else {
-                self.store_guards(step, is_private)
-            });
+            args.extend(self.load_guards(access, places, &values));
             (values, self.probe_joined(probe, &args))
+        } else {
+            args.extend(self.store_guards(step, is_private));
+            let results = self.probe_joined(probe, &args);
+            (self.repeat(step), results)
         };
         (values, results[words..].iter().copied().map(Some).collect())
     }

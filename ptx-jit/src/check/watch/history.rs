@@ -8,9 +8,9 @@
 
 use super::clock::Clock;
 use super::order::Now;
+use super::rows::{assign, below, map, zip};
 use super::touch::Run;
-use crate::helper::simd;
-use crate::lanes::{mask_of, merge};
+use crate::helper::simd::{self, Portable, Simd};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -20,6 +20,18 @@ const WIDEST_CELL_BITS: u32 = 4;
 const GROUP: usize = WARP_SIZE;
 const GROUP_BITS: u32 = GROUP.ilog2();
 const MOST_LISTED: usize = 4;
+/// Up to this many cells are quicker one by one than as vectors.
+const FEW_CELLS: usize = 2;
+
+/// For each stride, the quotients of the numbers from -32 to 31 by it. Those of negative ones do not matter.
+static QUOTIENTS: [[u32; 2 * GROUP]; GROUP + 1] = {
+    let (mut quotients, mut index) = ([[0; _]; _], GROUP);
+    while index < GROUP * (GROUP + 1) {
+        quotients[index / GROUP][GROUP + index % GROUP] = (index % GROUP / (index / GROUP)) as u32;
+        index += 1;
+    }
+    quotients
+};
 
 /// Strong accesses are atomic or volatile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,8 +79,8 @@ pub struct Suspect {
     pub thread: u32,
     pub byte: usize,
     pub other: Record,
-    /// Both are plain writes of one value, which may come in any order.
-    pub writes_the_same: bool,
+    /// The thread stores what the latest plain store there did.
+    pub has_same_value: bool,
 }
 
 /// One instruction of one warp.
@@ -80,8 +92,8 @@ pub struct Visit<'a> {
     pub first_thread: u32,
     /// Each thread takes 2 to this power of bytes.
     pub size_bits: u32,
-    /// For plain writes, a hash of what each lane writes.
-    pub values: &'a Lanes,
+    /// For a plain store, a hash of what each lane stores.
+    pub values: Option<&'a Lanes>,
     /// Whether two strong accesses can conflict, for their scopes.
     pub minds_scopes: bool,
 }
@@ -92,18 +104,46 @@ struct Part {
     cells: u32,
     time: u32,
     site: u32,
-    /// That which cell 0 would have. The next begins 2 to the power of `shift` cells further on.
+    /// That of cell `start`. The next begins `stride` cells further on.
     first_thread: u32,
-    shift: u8,
-    class: Class,
+    /// The bytes `start`, `stride` and the class. Copying it whole would stall if they were stored one by one.
+    form: u32,
 }
 
 impl Part {
-    const NONE: Self = Self { cells: 0, time: 0, site: 0, first_thread: 0, shift: 0, class: Class::Read };
+    const NONE: Self = Self { cells: 0, time: 0, site: 0, first_thread: 0, form: 0 };
+
+    #[inline(always)]
+    fn new(record: Record, cells: u32, start: usize, stride: usize) -> Self {
+        let form = (start | stride << 8 | (record.class as usize) << 16) as u32;
+        Self { cells, time: record.time, site: record.site, first_thread: record.thread, form }
+    }
+
+    #[inline(always)]
+    fn start(&self) -> usize {
+        self.form as usize % GROUP
+    }
+
+    #[inline(always)]
+    fn stride(&self) -> usize {
+        usize::from((self.form >> 8) as u8)
+    }
+
+    #[inline(always)]
+    fn class(&self) -> usize {
+        (self.form >> 16) as usize % Class::ALL.len()
+    }
+
+    /// Those of the cells from `first` on.
+    #[inline(always)]
+    fn threads<const N: usize>(&self, first: usize) -> [u32; N] {
+        let quotients = row(&QUOTIENTS[self.stride()], GROUP + first - self.start());
+        map(quotients, |quotient| self.first_thread.wrapping_add(quotient))
+    }
 
     #[inline(always)]
     fn thread(&self, cell: usize) -> u32 {
-        self.first_thread.wrapping_add(cell as u32 >> self.shift)
+        self.threads::<1>(cell)[0]
     }
 
     /// Whether `earlier` is plainly ordered before it in all the cells that they share.
@@ -111,9 +151,19 @@ impl Part {
     fn follows(&self, earlier: &Self, shared: u32, now: Now) -> bool {
         let cell = shared.trailing_zeros() as usize;
         let (own, other) = (self.thread(cell), earlier.thread(cell));
-        now.follows(own, other, earlier.time)
-            && (own != other || self.shift == earlier.shift || shared.is_power_of_two())
+        now.open(Portable, &[own], &[other], &[earlier.time]) & 1 == 0
+            && (own != other || self.stride() == earlier.stride() || shared.is_power_of_two())
     }
+}
+
+#[inline(always)]
+fn row<const N: usize>(words: &[u32], first: usize) -> &[u32; N] {
+    words[first..].first_chunk().expect("the row lies within the words")
+}
+
+#[inline(always)]
+fn row_mut<const N: usize>(words: &mut [u32], first: usize) -> &mut [u32; N] {
+    words[first..].first_chunk_mut().expect("the row lies within the words")
 }
 
 /// A record for each cell of a group. Time 0 stands for none.
@@ -140,16 +190,16 @@ fn list(parts: &mut [Part; MOST_LISTED], part: &Part, now: Now, conflicts: u32) 
     let mut is_clear = true;
     for earlier in parts.iter_mut().filter(|earlier| earlier.cells & part.cells != 0) {
         if !part.follows(earlier, earlier.cells & part.cells, now) {
-            is_clear &= conflicts >> earlier.class as u32 & 1 == 0;
-        } else if earlier.class == part.class {
+            is_clear &= conflicts >> earlier.class() & 1 == 0;
+        } else if earlier.class() == part.class() {
             earlier.cells &= !part.cells;
         }
     }
     parts.iter_mut().find(|room| is_clear && room.cells == 0).map(|room| *room = *part).is_some()
 }
 
-/// A part's visit to a group with planes. If it has `FEW` cells it takes them one by one, and else as vector code.
-struct Sweep<'a, const FEW: bool> {
+/// A part's visit to a group with planes.
+struct Sweep<'a> {
     part: &'a Part,
     now: Now,
     conflicts: u32,
@@ -158,27 +208,17 @@ struct Sweep<'a, const FEW: bool> {
     suspect: &'a mut dyn FnMut(usize, Record),
 }
 
-impl<const FEW: bool> Sweep<'_, FEW> {
+impl Sweep<'_> {
+    /// A mask of the records from `first` on that are not plainly ordered before what `threads` do.
     #[inline(always)]
-    fn select(cells: u32, holds: impl Fn(usize) -> bool) -> u32 {
-        if FEW { lanes_of(cells).fold(0, |all, at| all | u32::from(holds(at)) << at) } else { cells & mask_of(holds) }
-    }
-
-    #[inline(always)]
-    fn assign(row: &mut Lanes, cells: u32, word: impl Fn(usize) -> u32) {
-        if FEW { lanes_of(cells).for_each(|at| row[at] = word(at)) } else { merge(row, cells, word) }
-    }
-
-    /// Those of `cells` whose records are not plainly ordered before the part.
-    #[inline(always)]
-    fn open(&self, plane: usize, cells: u32) -> u32 {
-        let (Plane { times, threads, .. }, part, now) = (&self.planes[plane], *self.part, self.now);
-        Self::select(cells, |at| !now.follows(part.thread(at), threads[at], times[at]))
+    fn open<const N: usize>(&self, simd: impl Simd, plane: usize, first: usize, threads: &[u32; N]) -> u32 {
+        let plane = &self.planes[plane];
+        self.now.open(simd, threads, row(&plane.threads, first), row(&plane.times, first))
     }
 
     #[inline(always)]
     fn own_plane(&mut self, which: usize) -> usize {
-        let number = &mut self.numbers[self.part.class as usize][which];
+        let number = &mut self.numbers[self.part.class()][which];
         if *number == 0 {
             self.planes.push(Plane::default());
             *number = self.planes.len() as u16;
@@ -187,46 +227,46 @@ impl<const FEW: bool> Sweep<'_, FEW> {
     }
 
     #[inline(always)]
-    fn store(&mut self, plane: usize, cells: u32) {
+    fn store<const N: usize>(&mut self, simd: impl Simd, plane: usize, first: usize, cells: u32, threads: &[u32; N]) {
         if cells != 0 {
-            let (Plane { times, threads, sites }, part) = (&mut self.planes[plane], *self.part);
-            Self::assign(times, cells, |_| part.time);
-            Self::assign(threads, cells, |at| part.thread(at));
-            Self::assign(sites, cells, |_| part.site);
+            let plane = &mut self.planes[plane];
+            assign(simd, row_mut(&mut plane.times, first), cells, &[self.part.time; N]);
+            assign(simd, row_mut(&mut plane.threads, first), cells, threads);
+            assign(simd, row_mut(&mut plane.sites, first), cells, &[self.part.site; N]);
         }
     }
 
+    /// `cells` is a mask of the `N` from `first` on.
     #[inline(always)]
-    fn sweep(mut self) {
-        let part = *self.part;
+    fn sweep<const N: usize>(&mut self, simd: impl Simd, first: usize, cells: u32) {
+        let own = &self.part.threads::<N>(first);
         for class in lanes_of(self.conflicts) {
-            for number in self.numbers[class].into_iter().take_while(|&number| number != 0) {
-                let plane = usize::from(number) - 1;
-                for at in lanes_of(self.open(plane, part.cells)) {
+            for which in 0..2 {
+                let Some(plane) = usize::from(self.numbers[class][which]).checked_sub(1) else { break };
+                for at in lanes_of((cells & self.open(simd, plane, first, own)) << first) {
                     let (Plane { times, threads, sites }, class) = (&self.planes[plane], Class::ALL[class]);
                     (self.suspect)(at, Record { class, time: times[at], thread: threads[at], site: sites[at] });
                 }
             }
         }
-        let first = self.own_plane(0);
-        let open = self.open(first, part.cells);
-        self.store(first, part.cells & !open);
+        let older = self.own_plane(0);
+        let open = cells & self.open(simd, older, first, own);
+        self.store(simd, older, first, cells & !open, own);
         if open != 0 {
-            let second = self.own_plane(1);
-            let (firsts, seconds) = (&self.planes[first].threads, &self.planes[second].threads);
-            let nearer = Self::select(self.open(second, open), |at| {
-                let (own, kept) = (firsts[at] ^ part.thread(at), firsts[at] ^ seconds[at]);
-                (own < kept) & (own < own ^ kept)
-            });
-            self.store(second, open & !nearer);
+            let (later, xor) = (self.own_plane(1), |a, b| a ^ b);
+            let [olders, laters] = [row(&self.planes[older].threads, first), row(&self.planes[later].threads, first)];
+            let distances = &zip(olders, own, xor);
+            let nearer =
+                below(simd, distances, &zip(olders, laters, xor)) & below(simd, distances, &zip(own, laters, xor));
+            self.store(simd, later, first, open & !(nearer & self.open(simd, later, first, own)), own);
         }
     }
 }
 
-impl simd::Task for Sweep<'_, false> {
+impl simd::Task for &mut Sweep<'_> {
     #[inline(always)]
-    fn run(self, _: impl simd::Simd) {
-        self.sweep();
+    fn run(self, simd: impl Simd) {
+        self.sweep::<GROUP>(simd, 0, self.part.cells);
     }
 }
 
@@ -236,13 +276,17 @@ fn low_bits(count: u32) -> u32 {
     ((1u64 << count) - 1) as u32
 }
 
-/// The cells of `lanes`, if each takes 2 to the power of `width_bits` and lies 2 to the power of `shift` after the last.
+/// The cells of `lanes`, if each takes `width` and lies `stride` after the last.
 #[inline(always)]
-fn spread(lanes: u32, shift: u32, width_bits: u32) -> u32 {
-    match shift {
-        0 => lanes,
-        _ => lanes_of(lanes).fold(0, |cells, lane| cells | low_bits(1 << width_bits) << (lane << shift)),
-    }
+fn spread(lanes: u32, stride: usize, width: u32) -> u32 {
+    if stride == 1 { lanes } else { lanes_of(lanes).fold(0, |cells, lane| cells | low_bits(width) << (lane * stride)) }
+}
+
+/// What atomic writes to an address have passed on to the whole device.
+#[derive(Default)]
+pub struct Signal {
+    pub order: Clock,
+    pub finished_reads: Clock,
 }
 
 #[derive(Default)]
@@ -253,8 +297,7 @@ pub struct Page {
     planes: Vec<Plane>,
     /// By group and cell, a hash of the latest plain write.
     values: Vec<Lanes>,
-    /// What atomic writes to each address have passed on to the whole device.
-    pub signals: FxHashMap<u64, Clock>,
+    pub signals: FxHashMap<u64, Signal>,
 }
 
 impl Page {
@@ -300,12 +343,11 @@ impl Page {
                     let Plane { times, threads, sites } = &old.planes[usize::from(number) - 1];
                     for at in (0..GROUP).filter(|&at| times[at] != 0) {
                         let first = (group * GROUP + at) << ratio;
-                        let (time, site, first_thread, shift) = (times[at], sites[at], threads[at], GROUP_BITS as u8);
+                        let record = Record { class, time: times[at], thread: threads[at], site: sites[at] };
                         let cells = low_bits(1 << ratio) << (first % GROUP);
-                        self.restore(first / GROUP, &Part { cells, time, site, first_thread, shift, class });
-                        if class == Class::Write {
-                            self.values[first / GROUP][first % GROUP..][..1 << ratio].fill(old.values[group][at]);
-                        }
+                        self.restore(first / GROUP, &Part::new(record, cells, 0, GROUP));
+                        let value = old.values.get(group).map_or(0, |values| values[at]);
+                        self.values[first / GROUP][first % GROUP..][..1 << ratio].fill(value);
                     }
                 }
             }
@@ -330,11 +372,11 @@ impl Page {
     #[inline(never)]
     fn sweep(&mut self, group: usize, part: &Part, now: Now, conflicts: u32, suspect: &mut dyn FnMut(usize, Record)) {
         let (numbers, planes) = self.give_planes(group);
-        if lanes_of(part.cells).nth(2).is_none() {
-            Sweep::<true> { part, now, conflicts, numbers, planes, suspect }.sweep();
-        } else {
-            simd::dispatch(Sweep::<false> { part, now, conflicts, numbers, planes, suspect });
+        let mut sweep = Sweep { part, now, conflicts, numbers, planes, suspect };
+        if lanes_of(part.cells).nth(FEW_CELLS).is_some() {
+            return simd::dispatch(&mut sweep);
         }
+        lanes_of(part.cells).for_each(|cell| sweep.sweep::<1>(Portable, cell, 1));
     }
 
     pub fn forget(&mut self, classes: &[Class], bytes: Range<usize>) {
@@ -342,7 +384,7 @@ impl Page {
         for (group, at) in cells.map(|cell| (cell / GROUP, cell % GROUP)) {
             match self.groups.get_mut(group) {
                 Some(Group::Listed(parts)) => {
-                    let wanted = parts.iter_mut().filter(|part| classes.contains(&part.class));
+                    let wanted = parts.iter_mut().filter(|part| classes.contains(&Class::ALL[part.class()]));
                     wanted.for_each(|part| part.cells &= !(1 << at));
                 }
                 Some(Group::Planes(numbers)) => {
@@ -358,20 +400,19 @@ impl Page {
 
     /// Records the accesses of the run's first lanes, which lie in this page, and takes those lanes from the run.
     #[inline(always)]
-    pub fn visit(&mut self, visit: &Visit, run: &mut Run, suspect: &mut dyn FnMut(Suspect)) {
+    pub fn visit(&mut self, simd: impl Simd, visit: &Visit, run: &mut Run, suspect: &mut dyn FnMut(Suspect)) {
         if self.groups.is_empty() || visit.size_bits < self.cell_bits {
             self.set_cells(visit.size_bits.min(WIDEST_CELL_BITS));
         }
         let (&Visit { class, site, now, .. }, cell_bits) = (visit, self.cell_bits);
         let (page, conflicts) = (run.address / PAGE_BYTES as u64, class.conflicts(visit.minds_scopes));
-        let shift = if run.step == 0 { GROUP_BITS } else { (run.step.ilog2() - cell_bits).min(GROUP_BITS) };
+        let stride = if run.step == 0 { GROUP } else { GROUP.min(run.step as usize >> cell_bits) };
         while run.lanes != 0 && run.address / PAGE_BYTES as u64 == page {
             let (lane, cell) = (run.lanes.trailing_zeros(), (run.address as usize % PAGE_BYTES) >> cell_bits);
-            let (group, at) = (cell / GROUP, (cell % GROUP) as u32);
-            let lanes = run.take(((GROUP as u32 - 1 - at) >> shift) + 1) >> lane;
-            let cells = spread(lanes, shift, visit.size_bits - cell_bits) << at;
-            let first_thread = (visit.first_thread + lane).wrapping_sub(at >> shift);
-            let part = Part { cells, time: now.time, site, first_thread, shift: shift as u8, class };
+            let (group, at, first_thread) = (cell / GROUP, cell % GROUP, visit.first_thread + lane);
+            let lanes = run.take(QUOTIENTS[stride][2 * GROUP - 1 - at] + 1) >> lane;
+            let cells = spread(lanes, stride, 1 << (visit.size_bits - cell_bits)) << at;
+            let part = Part::new(Record { class, time: now.time, thread: first_thread, site }, cells, at, stride);
             let is_listed = match &mut self.groups[group] {
                 Group::Listed(parts) => list(parts, &part, now, conflicts),
                 Group::Planes(_) => false,
@@ -380,27 +421,26 @@ impl Page {
                 let values = std::mem::take(&mut self.values);
                 self.sweep(group, &part, now, conflicts, &mut |at, other| {
                     let thread = part.thread(at);
-                    let writes_the_same = [class, other.class] == [Class::Write; 2]
-                        && values[group][at] == visit.values[thread as usize % WARP_SIZE];
-                    suspect(Suspect { thread, byte: (group * GROUP + at) << cell_bits, other, writes_the_same });
+                    let kept = values.get(group).map(|kept| kept[at]);
+                    let has_same_value = visit.values.is_some_and(|own| kept == Some(own[thread as usize % WARP_SIZE]));
+                    suspect(Suspect { thread, byte: (group * GROUP + at) << cell_bits, other, has_same_value });
                 });
                 self.values = values;
             }
-            if class == Class::Write {
+            if let Some(values) = visit.values {
                 self.keep_values();
-                self.store_values(group, &part, visit.values);
+                store_values(simd, &mut self.values[group], &part, values);
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn store_values(&mut self, group: usize, part: &Part, values: &Lanes) {
-        let kept = &mut self.values[group];
-        if part.shift != 0 {
-            return lanes_of(part.cells).for_each(|at| kept[at] = values[part.thread(at) as usize % WARP_SIZE]);
-        }
-        let (twice, first) = ([*values; 2], part.first_thread as usize % WARP_SIZE);
-        let rotated = if first == 0 { &values[..] } else { &twice.as_flattened()[first..][..GROUP] };
-        merge(kept, part.cells, |at| rotated[at]);
+#[inline(always)]
+fn store_values(simd: impl Simd, kept: &mut Lanes, part: &Part, values: &Lanes) {
+    let rotation = (part.first_thread as usize).wrapping_sub(part.start()) % WARP_SIZE;
+    match (part.stride(), rotation) {
+        (1, 0) => assign(simd, kept, part.cells, values),
+        (1, _) => assign(simd, kept, part.cells, row([*values; 2].as_flattened(), rotation)),
+        _ => lanes_of(part.cells).for_each(|at| kept[at] = values[part.thread(at) as usize % WARP_SIZE]),
     }
 }

@@ -3,10 +3,10 @@
 //! Most kernels make the same ones between the same barriers of every block. So a list that was found free of races
 //! is remembered by its hash, and is not judged again.
 
-use super::history::Class;
+use super::rows::assign;
 use super::touch::{Area, Touch};
 use crate::Lanes;
-use crate::lanes::merge;
+use crate::helper::simd::Simd;
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashSet;
 
@@ -42,31 +42,29 @@ impl Interval {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, warp: usize, touch: &Touch, class: Class, values: &Lanes) {
+    pub fn add(&mut self, simd: impl Simd, warp: usize, touch: &Touch, values: Option<&Lanes>) {
         let (Touch { site, lanes, .. }, mut addresses) = (*touch, Lanes::default());
-        merge(&mut addresses, lanes, |lane| touch.low[lane]);
-        let (warp, size, writes) = (warp as u32, touch.size as u16, class.writes().into());
+        assign(simd, &mut addresses, lanes, touch.low);
+        let (warp, size, writes) = (warp as u32, touch.size as u16, values.is_some().into());
         self.entries.push(Entry { addresses, site, lanes, warp, size, writes });
-        if class.writes() {
+        if let Some(values) = values {
             self.values.push(*values);
         }
     }
 
     /// Hands each access to `judge`, which says whether it was harmless whatever its values, and forgets it.
-    pub fn replay(&mut self, mut judge: impl FnMut(usize, Touch, Class, &Lanes) -> bool) -> bool {
+    pub fn replay(&mut self, mut judge: impl FnMut(usize, Touch, Option<&Lanes>) -> bool) -> bool {
         let (mut values, mut is_harmless) = (self.values.iter(), true);
         for &Entry { ref addresses, site, lanes, warp, size, writes } in &self.entries {
             let touch = Touch { site, area: Area::Shared, lanes, size: size.into(), low: addresses, high: &[0; _] };
-            let written = if writes == 0 { None } else { values.next() };
-            let class = if written.is_some() { Class::Write } else { Class::Read };
-            is_harmless &= judge(warp as usize, touch, class, written.unwrap_or(&[0; _]));
+            is_harmless &= judge(warp as usize, touch, if writes == 0 { None } else { values.next() });
         }
         self.clear();
         is_harmless
     }
 
     /// As [`Self::replay`], if these are all the interval's accesses and nothing orders any of them.
-    pub fn conclude(&mut self, judge: impl FnMut(usize, Touch, Class, &Lanes) -> bool) {
+    pub fn conclude(&mut self, judge: impl FnMut(usize, Touch, Option<&Lanes>) -> bool) {
         if self.values.is_empty() {
             return self.clear();
         }

@@ -8,24 +8,25 @@ mod interval;
 mod order;
 mod pages;
 mod races;
+mod rows;
 mod touch;
 mod values;
 
 use super::{Board, Checked, Inspector};
 use crate::helper::{HelperCall, simd};
-use crate::ir::Effect;
+use crate::ir::{Effect, Space};
 use crate::runtime::{BlockMemory, Context, LaneFault, MAX_WARPS};
 use crate::{Lanes, Launch, WARP_SIZE, lanes_of};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::Arc;
 
 /// Most carry the number of their site. Guards, as [`crate::ir::Op::Helper`] has them, may follow the operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Probe {
     /// `(the access's operands, shadows of what it stores)`, and for a plain load a guard that holds where an element
-    /// looks unwritten. It follows a plain access. It makes a strong one itself and gives its results, so that accesses
+    /// looks unwritten. It follows a plain load, and precedes a plain store. It makes a strong one itself and gives its results, so that accesses
     /// are recorded in their true order. Then come the shadows of what is loaded.
     Access {
         site: u32,
@@ -98,7 +99,7 @@ pub struct Block {
     values: values::Values,
 }
 
-thread_local!(static RUNNING: RefCell<Option<Box<Block>>> = const { RefCell::new(None) });
+thread_local!(static RUNNING: Cell<Option<Box<Block>>> = const { Cell::new(None) });
 
 impl Block {
     /// Lets the probes on this thread reach `block` while `work` runs, which also says how many blocks it has ended.
@@ -158,12 +159,14 @@ struct Watcher<'a, 'b> {
     memory: &'a mut BlockMemory<'b>,
 }
 
-#[inline]
+#[inline(always)]
 fn watching<T: Default>(memory: &mut BlockMemory, work: impl FnOnce(&mut Watcher) -> T) -> T {
-    let Some(checked) = memory.launch.program.info().instruments.probed() else { return T::default() };
-    RUNNING.with_borrow_mut(|block| {
-        block.as_mut().map_or_else(T::default, |block| work(&mut Watcher { block, checked, memory }))
-    })
+    let Some((checked, mut block)) = memory.launch.program.info().instruments.probed().zip(RUNNING.take()) else {
+        return T::default();
+    };
+    let result = work(&mut Watcher { block: &mut block, checked, memory });
+    RUNNING.set(Some(block));
+    result
 }
 
 /// Says that a helper makes use of what is at this generic address in the lane's local memory.
@@ -176,6 +179,7 @@ impl Probe {
         if let Self::Access { polls: true, .. } = self { Effect::Polls } else { Effect::Writes }
     }
 
+    #[inline]
     pub fn result_count(self) -> usize {
         match self {
             Self::Access { results, .. } => results.into(),
@@ -184,23 +188,38 @@ impl Probe {
         }
     }
 
-    pub fn run(self, HelperCall { mask, args, results, memory }: HelperCall) -> Result<(), LaneFault> {
-        let wide = |row: usize, lane: usize| u64::from(args[row][lane]) | u64::from(args[row + 1][lane]) << 32;
+    #[inline(always)]
+    pub fn run(self, call: HelperCall) -> Result<(), LaneFault> {
+        let Self::Access { site, .. } = self else {
+            self.run_rare(call);
+            return Ok(());
+        };
+        let HelperCall { mask, args, results, memory } = call;
         let fault = watching(memory, |watcher| {
+            watcher.notice_progress(mask);
+            let mut task = access::AccessTask { watcher, site, mask, args, results, fault: None };
+            simd::dispatch(&mut task);
+            task.fault
+        });
+        fault.map_or(Ok(()), Err)
+    }
+
+    #[inline(never)]
+    fn run_rare(self, HelperCall { mask, args, results, memory }: HelperCall) {
+        let wide = |row: usize, lane: usize| u64::from(args[row][lane]) | u64::from(args[row + 1][lane]) << 32;
+        watching(memory, |watcher| {
             watcher.notice_progress(mask);
             let first = mask.trailing_zeros() as usize;
             match self {
-                Self::Access { site, .. } => {
-                    let mut fault = None;
-                    simd::dispatch(access::AccessTask { watcher, site, mask, args, results, fault: &mut fault });
-                    return fault;
-                }
+                Self::Access { .. } => {}
                 Self::Copy(site) => lanes_of(mask).for_each(|lane| {
                     watcher.copy(site, lane, [wide(0, lane), wide(2, lane)], args[4][lane]..args[5][lane]);
                 }),
                 Self::WideAtomic(site) => {
                     watcher.catch_up();
-                    watcher.each_touch(site, 16, mask, args, Watcher::wide_atomic);
+                    let addresses =
+                        access::Addresses { site, space: Space::Generic, size: 16, lanes: mask, rows: args };
+                    watcher.each_touch(addresses, &mut Watcher::wide_atomic);
                 }
                 Self::Arrive => watcher.arrive_at_object(mask, &args[0]),
                 Self::Fence(site) => watcher.fence(mask, watcher.checked.site(site).traits.is_block_scoped),
@@ -214,8 +233,6 @@ impl Probe {
                     lanes_of(mask).for_each(|lane| watcher.forget_history(wide(0, lane), wide(2, lane)));
                 }
             }
-            None
         });
-        fault.map_or(Ok(()), Err)
     }
 }

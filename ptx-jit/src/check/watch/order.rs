@@ -4,6 +4,8 @@
 //! only raise a floor, and clocks come into play with fences and partial barriers.
 
 use super::clock::Clock;
+use super::rows::{below, equal, zip};
+use crate::helper::simd::Simd;
 use crate::runtime::MAX_WARPS;
 use crate::{Launch, WARP_SIZE, lanes_of};
 
@@ -45,14 +47,14 @@ impl Now {
     /// For it, only a thread's own accesses are ordered.
     pub const UNORDERED: Self = Self { time: 0, block_bits: 0, block_floor: 0, warp_floor: 0 };
 
-    /// Whether what `other` did at `time` is plainly ordered before what `thread` does now. Time 0 is no access.
+    /// A mask of where what `others` did at `times` is not plainly ordered before what `threads` do now. Time 0 is no
+    /// access.
     #[inline(always)]
-    pub fn follows(self, thread: u32, other: u32, time: u32) -> bool {
-        let distance = thread ^ other;
-        (time == 0)
-            | (distance == 0)
-            | (distance >> self.block_bits == 0) & (time < self.block_floor)
-            | (distance >> LANE_BITS == 0) & (time < self.warp_floor)
+    pub fn open<const N: usize>(self, simd: impl Simd, threads: &[u32; N], others: &[u32; N], times: &[u32; N]) -> u32 {
+        let distances = zip(threads, others, |own, other| own ^ other);
+        let in_block = below(simd, &distances, &[1 << self.block_bits; N]) & below(simd, times, &[self.block_floor; N]);
+        let in_warp = below(simd, &distances, &[WARP_SIZE as u32; N]) & below(simd, times, &[self.warp_floor; N]);
+        !(equal(simd, times, &[0; N]) | equal(simd, threads, others) | in_block | in_warp)
     }
 }
 
@@ -71,6 +73,8 @@ pub struct Order {
     common: Knowledge,
     /// What threads know besides. Empty while none knows more.
     threads: Vec<Knowledge>,
+    /// For each warp, the reads of other blocks that it knows to be over. Empty while there are none.
+    finished_reads: Vec<Clock>,
 }
 
 impl Order {
@@ -82,12 +86,7 @@ impl Order {
             block_bits,
             levels: (block_bits + bits(launch.grid)).min(u32::BITS),
             time: 1,
-            block_floor: 0,
-            warp_floors: [0; _],
-            warp_meetings: [0; _],
-            lane_meetings: Vec::new(),
-            common: Knowledge::default(),
-            threads: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -187,8 +186,26 @@ impl Order {
         }
     }
 
+    /// The reads that are over when this warp raises a flag: those before the block's last barrier, and any that it
+    /// has heard of. They can see nothing that comes of the flag, even with no fence.
+    pub fn finished_reads(&self, warp: usize) -> Clock {
+        let own = Clock::default().at_least(self.block_floor).lifted(self.first_thread, self.block_bits..self.levels);
+        self.finished_reads.get(warp).map_or(own.clone(), |others| own.join(others))
+    }
+
+    pub fn hear_of_reads(&mut self, warp: usize, reads: &Clock) {
+        self.finished_reads.resize_with(1 << (self.block_bits - LANE_BITS), Clock::default);
+        self.finished_reads[warp].include(reads);
+    }
+
+    /// Whether a read of `other` at `time` is over for `thread` of this block, although nothing orders it.
+    pub fn has_finished(&self, thread: usize, other: u32, time: u32) -> bool {
+        let reads = self.finished_reads.get(thread / WARP_SIZE);
+        self.has_met(thread, other, time) || reads.is_some_and(|reads| reads.covers(self.levels, other, time))
+    }
+
     /// Whether `thread` of this block has met `other` at a collective since `time`.
-    pub fn has_met(&self, thread: usize, other: u32, time: u32) -> bool {
+    fn has_met(&self, thread: usize, other: u32, time: u32) -> bool {
         let is_in_warp = ((self.first_thread + thread as u32) ^ other) >> LANE_BITS == 0;
         let with_fewer = |&(met, lanes): &(u32, u32)| time < met && lanes >> (other as usize % WARP_SIZE) & 1 == 1;
         is_in_warp
@@ -200,5 +217,7 @@ impl Order {
         self.block_floor = self.tick();
         self.common = self.gather(0..self.threads.len());
         self.threads.clear();
+        let reads = self.finished_reads.iter().fold(Clock::default(), |all, reads| all.join(reads));
+        self.finished_reads.fill(reads);
     }
 }

@@ -52,18 +52,30 @@ pub struct GlobalPages(Mutex<Chunks>);
 pub struct PageFinder {
     all: Option<Arc<GlobalPages>>,
     known: Chunks,
+    latest: Option<(u64, Arc<Chunk>)>,
 }
 
 impl PageFinder {
     pub fn attach(&mut self, all: Option<Arc<GlobalPages>>) {
         self.known.clear();
-        self.all = all;
+        (self.all, self.latest) = (all, None);
     }
 
     #[inline(always)]
     pub fn chunk(&mut self, address: u64) -> &Arc<Chunk> {
-        let (number, all) = (address / CHUNK_BYTES, &self.all);
-        self.known.entry(number).or_insert_with(|| all.as_ref().expect("a block runs").chunk(number))
+        let number = address / CHUNK_BYTES;
+        if self.latest.as_ref().is_none_or(|(latest, _)| *latest != number) {
+            self.turn_to(number);
+        }
+        &self.latest.as_ref().expect("it was just found").1
+    }
+
+    /// Moving them in and out leaves alone their counts, which all workers share.
+    #[inline(never)]
+    fn turn_to(&mut self, number: u64) {
+        let chunk =
+            self.known.remove(&number).unwrap_or_else(|| self.all.as_ref().expect("a block runs").chunk(number));
+        self.known.extend(self.latest.replace((number, chunk)));
     }
 }
 

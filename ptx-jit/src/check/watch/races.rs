@@ -2,14 +2,15 @@
 
 use super::Watcher;
 use super::clock::Clock;
-use super::history::{Class, PAGE_BYTES, Page, Suspect, Visit};
+use super::history::{Class, PAGE_BYTES, Page, Record, Suspect, Visit};
 use super::interval::Interval;
 use super::order::Order;
 use super::pages::PageFinder;
+use super::rows::ZEROS;
 use super::touch::{Area, Run, Touch};
 use crate::check::sites::describe_access;
 use crate::check::{CheckKind, Checked, Event, Subject};
-use crate::helper::simd;
+use crate::helper::simd::{self, Portable, Simd};
 use crate::ir::Op;
 use crate::runtime::{BlockMemory, block_id};
 use crate::{Lanes, WARP_SIZE, lanes_of};
@@ -70,7 +71,7 @@ impl<'a, 'b> Judge<'a, 'b> {
         warp: usize,
         touch: &Touch,
         class: Class,
-        values: &'a Lanes,
+        values: Option<&'a Lanes>,
     ) -> Self {
         let visit = Visit {
             class,
@@ -85,12 +86,12 @@ impl<'a, 'b> Judge<'a, 'b> {
     }
 
     #[inline(always)]
-    fn visit(&mut self, page: &mut Page, run: &mut Run) {
+    fn visit(&mut self, simd: impl Simd, page: &mut Page, run: &mut Run) {
         let (start, mut last_reported) = (run.address / PAGE_BYTES as u64 * PAGE_BYTES as u64, self.last_reported);
         let mut is_harmless = self.is_harmless;
-        page.visit(&self.visit, run, &mut |suspect| {
+        page.visit(simd, &self.visit, run, &mut |suspect| {
             is_harmless = false;
-            if !suspect.writes_the_same && last_reported != Some(suspect.thread) && self.judge(start, &suspect) {
+            if last_reported != Some(suspect.thread) && self.judge(start, &suspect) {
                 last_reported = Some(suspect.thread);
             }
         });
@@ -99,13 +100,30 @@ impl<'a, 'b> Judge<'a, 'b> {
 
     /// Reports the pair if it is a race, and says so.
     #[inline(never)]
-    fn judge(&self, page_start: u64, &Suspect { thread, byte, other, .. }: &Suspect) -> bool {
-        let (&Self { checked, memory, order, area, .. }, visit) = (self, &self.visit);
+    fn judge(&self, page_start: u64, suspect: &Suspect) -> bool {
+        let (other, own) = (suspect.other, (self.visit.site, self.visit.class));
+        let [own_read, other_read] = [own.0, other.site].map(|site| self.checked.site(site).absorbed_read);
+        let other_stores = other.class == Class::Write || matches!(self.checked.site(other.site).op, Op::Store(_));
+        // Plain writes of the same value may come in any order.
+        let is_same_write = suspect.has_same_value && other_stores && !other.class.is_strong();
+        let pairs = [
+            (own_read != 0 && other.class.writes()).then_some([(own_read, Class::Read), (other.site, other.class)]),
+            (other_read != 0 && own.1.writes()).then_some([own, (other_read, Class::Read)]),
+            (!is_same_write).then_some([own, (other.site, other.class)]),
+        ];
+        let races = pairs.into_iter().flatten().filter(|&[own, (site, class)]| {
+            self.judge_pair(own, suspect.thread, page_start + suspect.byte as u64, Record { site, class, ..other })
+        });
+        races.count() != 0
+    }
+
+    fn judge_pair(&self, (site, class): (u32, Class), thread: u32, address: u64, other: Record) -> bool {
+        let &Self { checked, memory, order, area, .. } = self;
         let (distance, own) = (thread ^ other.thread, (thread - order.first_thread) as usize);
-        let (across_blocks, sites) = (distance >> order.block_bits != 0, [visit.site, other.site]);
-        let both_strong = visit.class.is_strong() && other.class.is_strong();
+        let (across_blocks, sites) = (distance >> order.block_bits != 0, [site, other.site]);
+        let both_strong = class.is_strong() && other.class.is_strong();
         let is_out_of_scope = across_blocks && sites.iter().any(|&site| checked.site(site).traits.is_block_scoped);
-        let has_finished = !other.class.writes() && order.has_met(own, other.thread, other.time);
+        let has_finished = !other.class.writes() && order.has_finished(own, other.thread, other.time);
         if both_strong && !is_out_of_scope || has_finished || order.knows(own, other.thread, other.time) {
             return false;
         }
@@ -123,13 +141,12 @@ impl<'a, 'b> Judge<'a, 'b> {
             let earlier = event(other.site, other.thread as usize % (1 << order.block_bits));
             let block = block_id(memory.launch.grid, (other.thread >> order.block_bits).into());
             let earlier = Event { action: format!("conflicting {}", earlier.action), block, ..earlier };
-            let address = page_start + byte as u64;
             let subject = if area == Area::Shared {
                 checked.shared_subject(memory.launch, address)
             } else {
                 Subject::Global(address)
             };
-            (vec![event(visit.site, own), earlier], subject)
+            (vec![event(site, own), earlier], subject)
         });
         true
     }
@@ -139,13 +156,14 @@ impl<'a, 'b> Judge<'a, 'b> {
 struct Hearing<'a, 'b, 'c> {
     judge: &'a mut Judge<'b, 'c>,
     histories: &'a mut Histories,
-    touch: Touch<'a>,
+    touch: &'a Touch<'a>,
 }
 
-impl simd::Task for Hearing<'_, '_, '_> {
+impl simd::Task for &mut Hearing<'_, '_, '_> {
     #[inline(always)]
-    fn run(mut self, _: impl simd::Simd) {
-        while let Some(mut run) = self.touch.take_run(self.judge.visit.values) {
+    fn run(self, simd: impl Simd) {
+        let mut touch = *self.touch;
+        while let Some(mut run) = touch.take_run(simd, self.judge.visit.values.unwrap_or(ZEROS)) {
             while run.lanes != 0 {
                 let mut guard;
                 let page = if self.touch.area == Area::Shared {
@@ -154,22 +172,22 @@ impl simd::Task for Hearing<'_, '_, '_> {
                     guard = self.histories.global.chunk(run.address).page(run.address);
                     &mut *guard
                 };
-                self.judge.visit(page, &mut run);
+                self.judge.visit(simd, page, &mut run);
             }
         }
     }
 }
 
 impl Watcher<'_, '_> {
-    /// Checks and records plain accesses, now or at the next barrier.
+    /// Checks and records plain accesses, now or at the next barrier. A write has a hash of each lane's `values`.
     #[inline(always)]
-    pub(super) fn visit(&mut self, touch: Touch, class: Class, values: &Lanes) {
+    pub(super) fn visit(&mut self, simd: impl Simd, touch: Touch, values: Option<&Lanes>) {
         let histories = &mut self.block.histories;
         // The debugger stops at a finding's line.
         if touch.area != Area::Shared || histories.uses_shared || self.checked.tools.debug {
-            self.hear(self.memory.warp, touch, class, values);
+            self.hear(self.memory.warp, touch, values);
         } else {
-            histories.interval.add(self.memory.warp, &touch, class, values);
+            histories.interval.add(simd, self.memory.warp, &touch, values);
             if histories.interval.is_full() {
                 self.catch_up();
             }
@@ -177,9 +195,14 @@ impl Watcher<'_, '_> {
     }
 
     #[inline(always)]
-    fn hear(&mut self, warp: usize, touch: Touch, class: Class, values: &Lanes) -> bool {
+    fn hear(&mut self, warp: usize, touch: Touch, values: Option<&Lanes>) -> bool {
+        self.hear_as(if values.is_some() { Class::Write } else { Class::Read }, warp, touch, values)
+    }
+
+    #[inline(always)]
+    pub(super) fn hear_as(&mut self, class: Class, warp: usize, touch: Touch, values: Option<&Lanes>) -> bool {
         let judge = &mut Judge::new((self.checked, self.memory, &self.block.order), warp, &touch, class, values);
-        simd::dispatch(Hearing { judge, histories: &mut self.block.histories, touch });
+        simd::dispatch(&mut Hearing { judge, histories: &mut self.block.histories, touch: &touch });
         judge.is_harmless
     }
 
@@ -187,7 +210,7 @@ impl Watcher<'_, '_> {
     pub(super) fn catch_up(&mut self) {
         if !self.block.histories.interval.is_empty() {
             let mut interval = std::mem::take(&mut self.block.histories.interval);
-            interval.replay(|warp, touch, class, values| self.hear(warp, touch, class, values));
+            interval.replay(|warp, touch, values| self.hear(warp, touch, values));
             self.block.histories.interval = interval;
         }
     }
@@ -196,7 +219,7 @@ impl Watcher<'_, '_> {
     pub(super) fn end_interval(&mut self) {
         if !self.block.histories.interval.is_empty() {
             let mut interval = std::mem::take(&mut self.block.histories.interval);
-            interval.conclude(|warp, touch, class, values| self.hear(warp, touch, class, values));
+            interval.conclude(|warp, touch, values| self.hear(warp, touch, values));
             self.block.histories.interval = interval;
         }
         self.block.histories.begin_interval();
@@ -230,8 +253,25 @@ impl Watcher<'_, '_> {
     /// Any strong read acquires, whether or not a fence follows it: the programming guide's own examples have none.
     fn acquire(&mut self, page: &Page, lane: usize, address: u64) {
         let (block, thread) = (&mut *self.block, self.memory.warp * WARP_SIZE + lane);
-        for clock in [&page.signals, &block.histories.signals].into_iter().filter_map(|signals| signals.get(&address)) {
+        let for_device = page.signals.get(&address).map(|signal| &signal.order);
+        for clock in
+            for_device.into_iter().chain(block.histories.signals.get(&address)).filter(|clock| !clock.is_empty())
+        {
             block.order.acquire(thread, clock);
+        }
+    }
+
+    /// A flag that is stored and loaded, with no fence, still tells which reads are over.
+    fn pass_on_reads(&mut self, page: &mut Page, op: Op, address: u64) {
+        let (order, warp) = (&mut self.block.order, self.memory.warp);
+        match op {
+            Op::Store(_) => {
+                page.signals.entry(address).or_default().finished_reads.include(&order.finished_reads(warp))
+            }
+            Op::Load(_) => page.signals.get(&address).into_iter().for_each(|signal| {
+                order.hear_of_reads(warp, &signal.finished_reads);
+            }),
+            _ => {}
         }
     }
 
@@ -239,7 +279,7 @@ impl Watcher<'_, '_> {
         for fenced in self.block.order.fenced(self.memory.warp * WARP_SIZE + lane) {
             self.block.histories.signals.entry(address).or_default().include(&fenced.for_block);
             if reaches_device {
-                page.signals.entry(address).or_default().include(&fenced.for_device);
+                page.signals.entry(address).or_default().order.include(&fenced.for_device);
             }
         }
     }
@@ -258,9 +298,15 @@ impl Watcher<'_, '_> {
                     page.forget(&[Class::StrongWrite], start..start + touch.size as usize);
                 }
             }
+            if watcher.checked.has_flags && touch.area == Area::Global {
+                watcher.pass_on_reads(page, about.op, address);
+            }
             let Self { checked, memory, block } = watcher;
-            Judge::new((checked, memory, &block.order), memory.warp, &touch, class, &[0; _])
-                .visit(page, &mut Run { address, lanes: 1 << lane, step: 0 });
+            Judge::new((checked, memory, &block.order), memory.warp, &touch, class, None).visit(
+                Portable,
+                page,
+                &mut Run { address, lanes: 1 << lane, step: 0 },
+            );
             if class == Class::StrongWrite {
                 watcher.release(page, lane, address, touch.area == Area::Global && !about.traits.is_block_scoped);
             }

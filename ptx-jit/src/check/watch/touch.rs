@@ -1,8 +1,12 @@
 //! The addresses of a warp's access, and the runs that they form.
 
-use crate::lanes::mask_of;
+use super::rows::{below, equal, map, ramp};
+use crate::helper::simd::Simd;
 use crate::{Lanes, lanes_of};
 use std::ops::Range;
+
+/// Lanes that lie further apart gain nothing from being a run.
+const LONGEST_STEP: u32 = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Area {
@@ -30,7 +34,7 @@ pub struct Run {
     /// Of the first lane.
     pub address: u64,
     pub lanes: u32,
-    /// A power of two, or 0.
+    /// A multiple of the size, or 0.
     pub step: u64,
 }
 
@@ -62,29 +66,32 @@ impl<'a> Touch<'a> {
         Self { lanes: 1 << lane, ..self }
     }
 
+    /// Its lanes whose addresses lie in the range. It may leave out those beyond a multiple of 4 GiB from `lane`'s.
+    #[inline(always)]
+    pub fn lanes_within(&self, simd: impl Simd, range: &Range<u64>, lane: usize) -> u32 {
+        let (high, floor) = (self.high[lane], u64::from(self.high[lane]) << 32);
+        let [start, end] = [range.start, range.end].map(|limit| limit.clamp(floor, floor | u64::from(u32::MAX)) as u32);
+        let offsets = map(self.low, |low| low.wrapping_sub(start));
+        self.lanes & below(simd, &offsets, &[end - start; _]) & equal(simd, self.high, &[high; _])
+    }
+
     /// Takes away the first lane and those in step with it. Of lanes that share one place, and one of the `values`,
     /// the first and the last stand for all.
     #[inline(always)]
-    pub fn take_run(&mut self, values: &Lanes) -> Option<Run> {
+    pub fn take_run(&mut self, simd: impl Simd, values: &Lanes) -> Option<Run> {
         let mut lanes = lanes_of(self.lanes);
         let first = lanes.next()?;
         let mut run = Run { address: self.address(first), lanes: 1 << first, step: 0 };
         self.lanes &= !run.lanes;
         let Some(second) = lanes.next() else { return Some(run) };
-        let (start, high, value) = (self.low[first], self.high[first], values[first]);
-        let distance = self.low[second].wrapping_sub(start);
-        let step = if second == first + 1 { distance } else { distance / (second - first) as u32 };
-        let is_step = step.is_power_of_two() && (self.size..1 << 16).contains(&step) && start < u32::MAX - (32 << 16);
-        if is_step || distance == 0 {
-            let (origin, shift, (low, highs)) =
-                (start.wrapping_sub(first as u32 * step), step.trailing_zeros() % 32, (self.low, self.high));
-            let others = self.lanes
-                & match step {
-                    0 => mask_of(|lane| (low[lane] == start) & (highs[lane] == high) & (values[lane] == value)),
-                    _ => mask_of(|lane| {
-                        (low[lane] == origin.wrapping_add((lane as u32) << shift)) & (highs[lane] == high)
-                    }),
-                };
+        let (start, distance) = (self.low[first], self.low[second].wrapping_sub(self.low[first]));
+        let step = if second == first + 1 || distance == 0 { distance } else { self.size };
+        if step <= LONGEST_STEP && distance == step * (second - first) as u32 && start < !(32 * LONGEST_STEP) {
+            let mut others = equal(simd, self.low, &ramp(start.wrapping_sub(first as u32 * step), step));
+            others &= self.lanes & equal(simd, self.high, &[self.high[first]; _]);
+            if step == 0 {
+                others &= equal(simd, values, &[values[first]; _]);
+            }
             self.lanes &= !others;
             run.lanes |= if step == 0 && others != 0 { 1 << others.ilog2() } else { others };
             run.step = step.into();

@@ -5,12 +5,13 @@
 //! It is twice the number of a suspect, plus 1 unless the value could be the padding in a copy of a structure.
 
 use super::Watcher;
+use super::rows::{ZEROS, assign, map, nonzero};
 use super::touch::{Area, Touch};
 use crate::check::sites::describe_access;
 use crate::check::written::PATTERN;
 use crate::check::{Board, CheckKind, Subject, Written};
+use crate::helper::simd::{Portable, Simd};
 use crate::ir::{AtomicOp, Op};
-use crate::lanes::{mask_of, merge};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -45,9 +46,13 @@ pub struct Values {
 
 /// The lanes in which some byte of some row is the pattern.
 #[inline(always)]
-fn lanes_with_pattern(rows: &[Lanes]) -> u32 {
-    let has_zero_byte = |word: u32| word.wrapping_sub(0x0101_0101) & !word & 0x8080_8080 != 0;
-    rows.iter().fold(0, |all, row| all | mask_of(|lane| has_zero_byte(row[lane] ^ u32::from_ne_bytes([PATTERN; 4]))))
+fn lanes_with_pattern(simd: impl Simd, rows: &[Lanes]) -> u32 {
+    let mut lanes = 0;
+    for row in rows {
+        let differences = map(row, |word| word ^ u32::from_ne_bytes([PATTERN; 4]));
+        lanes |= nonzero(simd, &map(&differences, |word| word.wrapping_sub(0x0101_0101) & !word & 0x8080_8080));
+    }
+    lanes
 }
 
 impl Values {
@@ -120,20 +125,19 @@ impl Watcher<'_, '_> {
 
     /// Runs `action` on the stretches of global memory that may hold unwritten bytes, each with its lanes.
     #[inline(always)]
-    fn each_stretch(&mut self, mut touch: Touch, mut action: impl FnMut(&Written, Range<u64>, u32)) {
+    fn each_stretch(&mut self, simd: impl Simd, mut touch: Touch, mut action: impl FnMut(&Written, Range<u64>, u32)) {
         while let Some(first) = lanes_of(touch.lanes).next() {
             let Some((range, written)) = self.allocation(touch.address(first)) else {
                 touch.lanes &= if self.checked.tools.init { touch.lanes - 1 } else { 0 };
                 continue;
             };
-            let (start, size) = (range.start, range.end - range.start);
-            let lanes = touch.lanes & mask_of(|lane| touch.address(lane).wrapping_sub(start) < size);
+            let lanes = 1 << first | touch.lanes_within(simd, range, first);
             touch.lanes &= !lanes;
             let Some(written) = written else { continue };
             let mut inside = Touch { lanes, ..touch };
             loop {
                 let before = inside.lanes;
-                let Some(run) = inside.take_run(&[0; _]) else { break };
+                let Some(run) = inside.take_run(simd, ZEROS) else { break };
                 inside.stretches(run).for_each(|bytes| action(written, bytes, before & !inside.lanes));
             }
         }
@@ -141,14 +145,14 @@ impl Watcher<'_, '_> {
 
     #[inline(never)]
     pub(super) fn mark_written(&mut self, touch: Touch) {
-        self.note_writes(touch, u32::MAX);
+        self.note_writes(Portable, touch, u32::MAX);
     }
 
     /// Only the lanes of `with_pattern` can have left a byte that looks unwritten.
     #[inline(always)]
-    fn note_writes(&mut self, touch: Touch, with_pattern: u32) {
+    fn note_writes(&mut self, simd: impl Simd, touch: Touch, with_pattern: u32) {
         if touch.area == Area::Global {
-            return self.each_stretch(touch, |written, bytes, _| written.mark(bytes));
+            return self.each_stretch(simd, touch, |written, bytes, _| written.mark(bytes));
         }
         let values = &mut self.block.values;
         if touch.area == Area::Shared && touch.lanes & with_pattern != 0 {
@@ -167,24 +171,30 @@ impl Watcher<'_, '_> {
 
     /// Takes the marks of what is stored. `words` are those that it stores, if they are known.
     #[inline(always)]
-    pub(super) fn follow_store(&mut self, touch: Touch, words: Option<&[Lanes]>, marks: &[Lanes]) {
+    pub(super) fn follow_store(&mut self, simd: impl Simd, touch: Touch, words: Option<&[Lanes]>, marks: &[Lanes]) {
         if touch.area != Area::Local {
-            merge(&mut self.block.last_writes[self.memory.warp], touch.lanes, |_| touch.site);
+            assign(simd, &mut self.block.last_writes[self.memory.warp], touch.lanes, &[touch.site; _]);
         }
         if self.checked.tools.follows_values() {
-            let words = words.filter(|_| touch.area == Area::Shared);
-            self.note_writes(touch, words.map_or(u32::MAX, lanes_with_pattern));
-            let marked = marks.iter().fold(0, |all, row| all | mask_of(|lane| row[lane] != 0));
+            let with_pattern = match words {
+                Some(words) if touch.area == Area::Shared => lanes_with_pattern(simd, words),
+                _ => u32::MAX,
+            };
+            self.note_writes(simd, touch, with_pattern);
+            let mut marked = 0;
+            for row in marks {
+                marked |= nonzero(simd, row);
+            }
             lanes_of(touch.lanes & marked).for_each(|lane| self.store_marks(touch, lane, marks));
         }
     }
 
     /// Gives the marks of what is loaded. Only the lanes of `with_pattern` can have read an unwritten element.
     #[inline(always)]
-    pub(super) fn follow_load(&mut self, touch: Touch, with_pattern: u32, marks: &mut [Lanes]) {
+    pub(super) fn follow_load(&mut self, simd: impl Simd, touch: Touch, with_pattern: u32, marks: &mut [Lanes]) {
         let mut lanes = touch.lanes & with_pattern;
         if touch.area == Area::Global {
-            self.each_stretch(Touch { lanes: std::mem::take(&mut lanes), ..touch }, |written, bytes, own| {
+            self.each_stretch(simd, Touch { lanes: std::mem::take(&mut lanes), ..touch }, |written, bytes, own| {
                 lanes |= if written.is_marked(bytes) { 0 } else { own };
             });
         } else if !self.block.values.marks.is_empty() {
@@ -194,8 +204,8 @@ impl Watcher<'_, '_> {
     }
 
     /// It comes before the access.
-    #[inline(never)]
-    pub(super) fn follow_strong(&mut self, touch: Touch, stored: &[Lanes], loaded: &mut [Lanes]) {
+    #[inline(always)]
+    pub(super) fn follow_strong(&mut self, simd: impl Simd, touch: Touch, stored: &[Lanes], loaded: &mut [Lanes]) {
         let op = self.checked.site(touch.site).op;
         if self.checked.tools.follows_values() && !matches!(op, Op::Store(_) | Op::Atomic(AtomicOp::Exchange, _)) {
             let (shared, element) = (self.memory.shared(), op.access().map_or(1, |access| access.size.into()));
@@ -206,10 +216,10 @@ impl Watcher<'_, '_> {
                 Area::Local => 0,
                 Area::Global => touch.lanes,
             };
-            self.follow_load(touch, lanes, loaded);
+            self.follow_load(simd, touch, lanes, loaded);
         }
         if !matches!(op, Op::Load(_)) {
-            self.follow_store(touch, None, stored);
+            self.follow_store(simd, touch, None, stored);
         }
     }
 
