@@ -34,7 +34,9 @@ template <class T = int> T *zeroed(size_t count) {
     return pointer;
 }
 
+#include "bugs/copies.h"
 #include "bugs/init.h"
 #include "bugs/memory.h"
 #include "bugs/race.h"
+#include "bugs/shortcuts.h"
 #include "bugs/sync.h"

@@ -36,7 +36,7 @@ fn planted() -> BTreeMap<String, Planted> {
 }
 
 fn build(flags: &str) -> PathBuf {
-    Nvcc::program("bugs").flags("-g --extended-lambda").flags(flags).build()
+    Nvcc::program("bugs").flags("-g --extended-lambda -arch=compute_80").flags(flags).build()
 }
 
 /// Gives the outcome and the JSON report.

@@ -69,14 +69,14 @@ pub(crate) fn heap_gap() -> u64 {
 impl Checker {
     /// # Safety
     /// The range is new memory of a zone, and is open.
-    unsafe fn track(&self, range: &Range<u64>) -> Option<Arc<Written>> {
+    unsafe fn track(&self, range: &Range<u64>, is_managed: bool) -> Option<Arc<Written>> {
         checking(CheckKind::Init)?;
         if range.end - range.start > LARGEST_TRACKED_BYTES {
             crate::report("allocations above 1 GiB are not checked for uninitialized reads");
             return None;
         }
         // SAFETY: the caller's promise; a zone's memory is aligned, and stays mapped for good.
-        Some(Arc::new(unsafe { Written::new(range.clone()) }))
+        Some(Arc::new(unsafe { Written::new(range.clone(), is_managed) }))
     }
 
     /// # Safety
@@ -92,8 +92,9 @@ impl Checker {
         if allocation.kind == Kind::Device {
             host_access::cover(allocation.device, &range);
         }
+        let is_tracked = is_programs && matches!(allocation.kind, Kind::Device | Kind::Managed);
         // SAFETY: the caller's promise.
-        let written = (is_programs && allocation.kind == Kind::Device).then(|| unsafe { self.track(&range) }).flatten();
+        let written = is_tracked.then(|| unsafe { self.track(&range, allocation.kind == Kind::Managed) }).flatten();
         let made = if is_programs { HostTrace::capture() } else { HostTrace::default() };
         self.allocations.lock().add(Record { range, what, can_leak: is_programs, made, freed: None, written });
     }
@@ -114,7 +115,7 @@ impl Checker {
     /// As for [`Self::track`].
     pub(crate) unsafe fn note_heap_block(&self, range: Range<u64>) {
         // SAFETY: the caller's promise.
-        let (written, made) = (unsafe { self.track(&range) }, HostTrace::default());
+        let (written, made) = (unsafe { self.track(&range, false) }, HostTrace::default());
         let record = Record { range, what: "block of the device heap", can_leak: true, made, freed: None, written };
         self.allocations.lock().add(record);
     }
@@ -126,7 +127,9 @@ impl Checker {
     /// A fill, or a copy from `source`. What is copied from unwritten memory stays unwritten.
     pub(crate) fn note_write(&self, address: u64, length: u64, source: Option<u64>) {
         use ptx_jit::Inspector;
-        let is_sound = |from: u64| self.written(from).is_none_or(|written| written.is_marked(from..from + length));
+        let is_sound = |from: u64| {
+            self.written(from).is_none_or(|written| written.is_managed || written.is_marked(from..from + length))
+        };
         if let Some(written) = self.written(address).filter(|_| source.is_none_or(is_sound)) {
             written.mark(address..address + length);
         }

@@ -25,7 +25,9 @@ impl Board {
     /// Some bytes there hold values that must not be used.
     pub const SHARED_MARKS: u32 = 4;
     pub const LOCAL_MARKS: u32 = 8;
-    const FIRST_USE: u32 = 4;
+    /// An asynchronous copy to shared memory is under way.
+    pub const COPYING: u32 = 16;
+    const FIRST_USE: u32 = 5;
 
     /// Uses share the bits if there are many.
     pub fn bit_of_use(number: usize) -> u32 {

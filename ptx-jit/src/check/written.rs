@@ -11,6 +11,8 @@ pub const PATTERN: u8 = 0xcd;
 pub struct Written {
     range: Range<u64>,
     bits: Box<[AtomicU64]>,
+    /// Host code may write it. Its text and images could well look like the pattern, so narrow reads are not checked.
+    pub is_managed: bool,
     /// All bytes before this address are known to be marked.
     marked_end: AtomicU64,
 }
@@ -18,11 +20,11 @@ pub struct Written {
 impl Written {
     /// # Safety
     /// The range starts at a multiple of 4, is not in use yet, and stays mapped, up to a whole word, for good.
-    pub unsafe fn new(range: Range<u64>) -> Self {
+    pub unsafe fn new(range: Range<u64>, is_managed: bool) -> Self {
         let bits = (0..(range.end - range.start).div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
         // SAFETY: the caller's promise. No Rust reference points into device memory.
         unsafe { (range.start as *mut u8).write_bytes(PATTERN, (range.end - range.start) as usize) };
-        Self { marked_end: range.start.into(), range, bits }
+        Self { marked_end: range.start.into(), range, bits, is_managed }
     }
 
     /// Whether every byte is marked.

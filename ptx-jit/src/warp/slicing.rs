@@ -58,7 +58,7 @@ impl Lowering<'_> {
         let varies = self.shapes.of[value] == Shape::Varying;
         match inst.op {
             Op::Load(access) | Op::Store(access) | Op::Check(access) => match self.shapes.of[inst.args[0]] {
-                _ if access.order == Order::Ordered || !self.is_span(inst.args[0], access) => Reach::Whole,
+                _ if access.order == Order::Ordered || !self.is_span(inst, access) => Reach::Whole,
                 address if address.is_uniform() && inst.args.len() > 1 => Reach::Whole,
                 address if address.is_uniform() || matches!(inst.op, Op::Check(_)) => Reach::Once,
                 _ => Reach::Sliced,

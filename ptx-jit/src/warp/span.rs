@@ -106,7 +106,8 @@ impl Lowering<'_> {
         (self.shapes.variant.safe_scale..1 << 20).contains(&scale.unsigned_abs())
     }
 
-    pub(super) fn is_span(&self, address: Value, access: Access) -> bool {
+    pub(super) fn is_span(&self, inst: &Inst, access: Access) -> bool {
+        let address = inst.args[0];
         let Some((layout, index)) = self.layout(address) else { return false };
         let is_near = [(layout.bytes, 1), (layout.steps, layout.scale.abs())].into_iter().all(|(pattern, scale)| {
             let limit = LARGEST_OFFSET / 4 / scale;
@@ -115,6 +116,9 @@ impl Lowering<'_> {
         });
         // Inactive lanes would often lie beyond shared memory, and fail a check of them all.
         let is_sparse = access.space == Space::Shared && self.shapes.patterns[layout.bytes][7].abs() > 7 * SPARSE_STEP;
+        // So would any beyond one variable, to which the checker holds an access.
+        let is_exact = matches!(inst.op, Op::Check(_)) && access.space == Space::Generic;
+        let is_sparse = is_sparse || is_exact && !self.shapes.of[address].is_uniform();
         let is_near = is_near && (!is_sparse || self.active == Operand::ALL || self.is_valid(address, access, true));
         // Nothing would guard an unchecked index against wrapping.
         is_near && !self.needs_service(address, access) && !(access.space == Space::Checked && index.is_some())
@@ -235,7 +239,7 @@ impl Lowering<'_> {
     /// Any access, for all lanes.
     pub(super) fn lower_access(&mut self, value: Value, inst: &Inst) {
         let (address, access) = (inst.args[0], inst.op.access().expect("it is an access"));
-        if !self.is_span(address, access) {
+        if !self.is_span(inst, access) {
             let results = self.scattered_access(value, inst, access);
             return self.bind_results(value, results);
         }

@@ -119,3 +119,24 @@ PLANTED(unwritten_printed) {
         printf("%.0d", *value); // unwritten_printed: init: global
     });
 }
+
+PLANTED(managed_half_filled) {
+    double *values, *out = fresh<double>(64);
+    OK(cudaMallocManaged(&values, 64 * sizeof(double)));
+    for (int i = 0; i < (bug ? 32 : 64); i++) values[i] = i;
+    launch(1, 64, [=] __device__(int t) {
+        out[t] = values[t] / 2; // managed_half_filled: init: global
+    });
+    OK(cudaFree(values));
+}
+
+PLANTED(rows_copied_with_the_wrong_pitch) {
+    int host[4][10] = {}, *rows, *out = fresh(40);
+    size_t pitch;
+    OK(cudaMallocPitch(&rows, &pitch, 40, 4));
+    OK(cudaMemcpy2D(rows, bug ? 40 : pitch, host, 40, 40, 4, cudaMemcpyHostToDevice));
+    launch(4, 10, [=] __device__(int t) {
+        out[global_index()] = rows[blockIdx.x * pitch / 4 + t] + 1; // rows_copied_with_the_wrong_pitch: init: global
+    });
+    OK(cudaFree(rows));
+}

@@ -3,6 +3,7 @@
 use super::flow::Facts;
 use super::intervals::{Traffic, neighbouring_traffic};
 use crate::check::reach::{Bases, Use};
+use crate::check::watch::Probe;
 use crate::check::{Board, Object, Traits};
 use crate::helper::Helper;
 use crate::ir::*;
@@ -94,6 +95,9 @@ impl Survey<'_> {
             Op::Collective(Collective::Helper(Helper::LoadTiles { .. })) => (tiles(), [false; 2], false),
             Op::Collective(Collective::Helper(Helper::StoreTiles)) => (tiles(), [true; 2], false),
             Op::Helper(Helper::Copy { .. }) => (anywhere, [true, !(self.traits)(function, value).fills_shared], false),
+            Op::Helper(Helper::Probe(Probe::Await(_))) => {
+                (Places { shared: u32::MAX, ..Places::default() }, [true; 2], false)
+            }
             _ => return None,
         })
     }

@@ -352,7 +352,8 @@ impl Prober<'_> {
         }
         let marks = [(places.shared != 0, Board::SHARED_MARKS), (places.local, Board::LOCAL_MARKS)];
         let marks = marks.into_iter().filter(|&(may_go_there, _)| may_go_there && tools.follows_values());
-        let reasons = marks.fold(self.site().races, |all, (_, bit)| all | bit);
+        let copying = if tools.race && places.shared != 0 { Board::COPYING } else { 0 };
+        let reasons = marks.fold(self.site().races | copying, |all, (_, bit)| all | bit);
         smallvec![looks_unwritten, self.is_wanted(reasons)]
     }
 
@@ -393,7 +394,7 @@ impl Prober<'_> {
             if let Op::Store(_) = op {
                 args.extend([[lane; 4], [self.out.constant(Type::B32, 0); 4]].concat());
             } else {
-                let reasons = self.site().races;
+                let reasons = self.site().races | Board::COPYING;
                 args.push(self.is_wanted(reasons));
             }
             self.probe_joined(Probe::Access { site: self.out.line, results: 0, polls: false }, &args);

@@ -4,6 +4,7 @@ use super::Watcher;
 use super::history::Class;
 use super::rows::{ZEROS, below, equal, map, nonzero, zip};
 use super::touch::{Area, Touch};
+use crate::check::Board;
 use crate::helper::simd::{self, Portable, Simd};
 use crate::ir::{Access, Op, Order, Space};
 use crate::runtime::LaneFault;
@@ -134,6 +135,9 @@ impl Watcher<'_, '_> {
         } else if !marks.is_empty() {
             self.follow_load(simd, touch, nonzero(simd, &operands.guards[0]), marks);
         }
+        if values.is_none() && touch.area == Area::Shared && self.memory.board().wanted & Board::COPYING != 0 {
+            self.check_for_copies(touch);
+        }
         if !minds_races {
             return;
         }
@@ -146,8 +150,14 @@ impl Watcher<'_, '_> {
             }
             values = Some(hash);
         }
-        if values.is_some() && self.checked.has_flags && touch.area == Area::Global {
-            touch.lanes &= !self.hear_idle_stores(touch, operands, values);
+        match (values, touch.area) {
+            (Some(_), Area::Global) if self.checked.has_flags => {
+                touch.lanes &= !self.hear_idle_stores(touch, operands, values);
+            }
+            (Some(values), Area::Shared) if self.checked.site(touch.site).traits.fills_shared => {
+                self.start_copy(touch, values);
+            }
+            _ => {}
         }
         self.visit(simd, touch, values);
     }

@@ -3,6 +3,7 @@
 mod access;
 mod barriers;
 mod clock;
+mod copies;
 mod history;
 mod interval;
 mod order;
@@ -39,6 +40,10 @@ pub enum Probe {
     WideAtomic(u32),
     /// `(shared address)` of an `mbarrier`.
     Arrive,
+    /// Closes a group of asynchronous copies. The front end makes this and the next.
+    Commit,
+    /// Waits for all of them, or for all but this many groups.
+    Await(Option<u32>),
     Fence(u32),
     /// `(barrier number, thread count)`, in a kernel that has barriers for only some threads.
     Barrier(u32),
@@ -97,6 +102,7 @@ pub struct Block {
     /// By warp and lane, the site of the latest write to shared or global memory.
     last_writes: Vec<Lanes>,
     values: values::Values,
+    copies: copies::Copies,
 }
 
 thread_local!(static RUNNING: Cell<Option<Box<Block>>> = const { Cell::new(None) });
@@ -140,6 +146,7 @@ impl Block {
             (block.order, block.waiting, block.has_scattered) = (order::Order::new(launch, index), [0; _], false);
             block.histories.begin_block();
             block.barriers.clear();
+            block.copies.clear();
             block.last_writes.clear();
             block.last_writes.resize(warps, [0; WARP_SIZE]);
             watcher.begin_values();
@@ -222,6 +229,8 @@ impl Probe {
                     watcher.each_touch(addresses, &mut Watcher::wide_atomic);
                 }
                 Self::Arrive => watcher.arrive_at_object(mask, &args[0]),
+                Self::Commit => watcher.block.copies.commit(watcher.memory.warp, mask),
+                Self::Await(latest) => watcher.wait_for_copies(mask, latest),
                 Self::Fence(site) => watcher.fence(mask, watcher.checked.site(site).traits.is_block_scoped),
                 Self::Barrier(site) => watcher.arrive_at_barrier(site, mask, args),
                 Self::Elsewhere(site) => watcher.arrive_elsewhere(site, mask),

@@ -223,7 +223,7 @@ impl Watcher<'_, '_> {
         }
     }
 
-    fn byte_mark(&mut self, area: Area, address: u64) -> u32 {
+    fn byte_mark(&mut self, Touch { site, area, .. }: Touch, address: u64) -> u32 {
         let is_unwritten = match area {
             Area::Local => false,
             Area::Shared => {
@@ -232,8 +232,9 @@ impl Watcher<'_, '_> {
                     && self.checked.fresh_shared_ranges(self.memory.launch).any(|range| range.contains(&address))
             }
             Area::Global => {
+                let is_narrow = self.checked.site(site).op.access().is_some_and(|access| access.size < 4);
                 let written = self.allocation(address).and_then(|(_, written)| written.as_ref());
-                written.is_some_and(|written| written.is_unwritten(address))
+                written.is_some_and(|written| !(written.is_managed && is_narrow) && written.is_unwritten(address))
             }
         };
         if is_unwritten { UNWRITTEN } else { self.block.values.mark_at(address) }
@@ -242,12 +243,12 @@ impl Watcher<'_, '_> {
     #[inline(never)]
     fn load_marks(&mut self, touch: Touch, lane: usize, loaded: &mut [Lanes]) {
         let (Touch { site, area, .. }, address) = (touch, touch.address(lane));
-        let bytes: SmallVec<[u32; 32]> = touch.bytes(lane).map(|byte| self.byte_mark(area, byte)).collect();
+        let bytes: SmallVec<[u32; 32]> = touch.bytes(lane).map(|byte| self.byte_mark(touch, byte)).collect();
         let Some(first) = bytes.iter().position(|&mark| mark != 0) else { return };
         // Padding lies next to a field, within the structure's alignment.
         let mut around = (address / WIDEST_FIELD * WIDEST_FIELD..).take(WIDEST_FIELD as usize);
         let may_be_padding = bytes.contains(&0)
-            || self.checked.site(site).has_siblings && around.any(|byte| self.byte_mark(area, byte) == 0);
+            || self.checked.site(site).has_siblings && around.any(|byte| self.byte_mark(touch, byte) == 0);
         let op = self.checked.site(site).op;
         let mut mark_of = |offset: usize| match bytes[offset] {
             UNWRITTEN => self.mark(site, lane, Cause::Unwritten(area, address + offset as u64)) | 1,

@@ -163,6 +163,7 @@ impl<'a> Lowerer<'a> {
             Statement::Instruction(instruction) => {
                 self.report_line(Some(line));
                 let first = self.ir.build(|builder| builder.function.insts.len());
+                self.note_copies(instruction);
                 self.instruction(instruction)?;
                 self.note_instruction(instruction, first);
                 self.mirror_registers(instruction);

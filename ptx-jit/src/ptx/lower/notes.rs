@@ -2,7 +2,9 @@
 
 use super::Lowerer;
 use super::value::Val;
+use crate::check::watch::Probe;
 use crate::check::{Notes, Object, Traits};
+use crate::helper::Helper;
 use crate::ir::{Op, Space, Value};
 use crate::ptx::body::{Instruction, Operand};
 
@@ -16,7 +18,7 @@ fn traits(instruction: &Instruction) -> Traits {
         joins_warp: matches!(instruction.opcode, "wmma" | "ldmatrix" | "stmatrix"),
         is_constant: has(&["const"]),
         is_global: has(&["global"]),
-        fills_shared: first_space.is_some_and(|space| space.starts_with("shared")),
+        fills_shared: instruction.opcode == "cp" && first_space.is_some_and(|space| space.starts_with("shared")),
     }
 }
 
@@ -35,6 +37,20 @@ impl<'a> Lowerer<'a> {
             self.frame.notes.objects.push((address.id, object));
         }
         address
+    }
+
+    /// Called before each instruction. The IR has nothing else for those that group copies, or wait for them.
+    pub fn note_copies(&mut self, instruction: &Instruction) {
+        let probe = match (instruction.opcode, &instruction.modifiers[..], &instruction.operands[..]) {
+            _ if !self.kernel.tools.race => return,
+            ("cp", ["async", "commit_group"], _) => Probe::Commit,
+            ("cp", ["async", "wait_group"], [Operand::Constant(latest)]) => {
+                Probe::Await(latest.integer().ok().map(|latest| latest as u32))
+            }
+            ("cp", ["async", "wait_all" | "mbarrier", ..], _) => Probe::Await(None),
+            _ => return,
+        };
+        self.ir.helper(Helper::Probe(probe), &[]);
     }
 
     /// Called after each instruction, with the number of its first value.
