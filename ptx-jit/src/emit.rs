@@ -107,7 +107,11 @@ impl Modes {
 pub fn denormals(op: Lop) -> Denormals {
     let (denormals, is_single) = match op {
         Lop::Float(FloatOp::RsqrtApprox, mode, _) if mode.denormals == Denormals::Flush => return Denormals::Any,
-        Lop::Float(_, mode, ty) | Lop::Fused(_, mode, ty) => (mode.denormals, ty == Type::B32),
+        Lop::Float(_, mode, ty)
+        | Lop::Fused(_, mode, ty)
+        | Lop::Extremum(_, mode, ty)
+        | Lop::MergedFloat(_, mode, ty)
+        | Lop::MergedFused(_, mode, ty) => (mode.denormals, ty == Type::B32),
         Lop::Convert(Conversion::FloatToFloat | Conversion::FloatToHalf, mode, ..) => (mode.denormals, true),
         Lop::FloatCompare(_, denormals, ty) => (denormals, ty == Type::B32),
         _ => return Denormals::Any,
@@ -121,7 +125,10 @@ pub fn rounding(op: Lop) -> Option<Rounding> {
     match op {
         Lop::Float(FloatOp::Min | FloatOp::Max | FloatOp::Round, ..) => None,
         Lop::Float(FloatOp::RsqrtApprox, ..) => Some(Rounding::Nearest),
-        Lop::Float(_, mode, _) | Lop::Fused(_, mode, _) => Some(mode.rounding),
+        Lop::Float(_, mode, _)
+        | Lop::Fused(_, mode, _)
+        | Lop::MergedFloat(_, mode, _)
+        | Lop::MergedFused(_, mode, _) => Some(mode.rounding),
         Lop::Convert(SignedToFloat | UnsignedToFloat | FloatToFloat, mode, to, from)
             if from == Type::B64 || to == Type::B32 =>
         {

@@ -149,6 +149,7 @@ impl Emitter<'_> {
     pub(super) fn check(&mut self, site: SiteId, dst: u8, args: &[Place]) {
         let Service::Check(check) = &self.sites[site].service else { unreachable!("it was made as one") };
         let [entry, back] = [(); 2].map(|()| self.asm.new_dynamic_label());
+        let dst = if check.keeps_base { super::LINK } else { dst };
         if let Some(index) = check.index {
             let (least, most) = check.index_range;
             let source = self.in_register(args[1], false, X0);

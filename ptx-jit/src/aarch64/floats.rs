@@ -25,12 +25,9 @@ impl Emitter<'_> {
                     FloatOp::Div => (FDIV, a, b),
                     FloatOp::Sqrt => (FSQRT, a, 0),
                     FloatOp::Round => ([FRINTN, FRINTM, FRINTP, FRINTZ][mode.rounding as usize], a, 0),
-                    FloatOp::Min | FloatOp::Max => {
-                        // Only a quiet NaN is ignored.
-                        self.put(FMAXNM | precision, V0, a, a);
-                        self.put(FMAXNM | precision, V1, b, b);
-                        (if kind == FloatOp::Max { FMAXNM } else { FMINNM }, V0, V1)
-                    }
+                    FloatOp::Min => (FMINNM, a, b),
+                    FloatOp::Max => (FMAXNM, a, b),
+                    FloatOp::Raise => unreachable!("it was expanded"),
                     FloatOp::RsqrtApprox => {
                         self.put(FSQRT, V0, a, 0);
                         (FDIV, self.load_words(V1, [1f32.to_bits(); 4]), V0)

@@ -159,8 +159,8 @@ impl Emit for Emitter<'_> {
                 self.control(op, args)
             }
             Check(site) => self.check(site, dst, args),
-            Int(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros | TrailingZeros | Sext
-            | Trunc => self.scalar(op, dst, args),
+            Int(..) | AddShifted(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
+            | TrailingZeros | Sext | Trunc => self.scalar(op, dst, args),
             Load(_) | Store(_) | Prefetch(_) | SplatLoad(_) | VectorLoad(_) | VectorStore(_) | Gather(..)
             | Scatter(..) => self.access(op, dst, args),
             Float(..) | Fused(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),

@@ -112,6 +112,11 @@ impl Emitter<'_> {
         match op {
             Lop::Int(op, ty) if op.is_shift() => self.shift(op, ty, dst, args),
             Lop::Int(op, ty) => self.integer(op, ty, dst, args[0], args[1]),
+            Lop::AddShifted(amount, ty) => {
+                let wide = ty == Type::B64;
+                let (a, b) = (self.in_register(args[0], wide, X0), self.in_register(args[1], wide, X1));
+                self.put(ADD | width(wide) | u32::from(amount) << 10, dst, a, b);
+            }
             Lop::SetIf(cond, ty, result) => {
                 self.compare(ty, args[0], args[1]);
                 self.put(CSINV | width(result == Type::B64) | condition_code(cond.negated()) << 12, dst, ZERO, ZERO);

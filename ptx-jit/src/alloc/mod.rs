@@ -9,6 +9,7 @@ mod intervals;
 mod moves;
 mod slots;
 
+pub use intervals::remove_dead_code;
 pub use moves::sequence;
 pub use slots::{Saved, Slots};
 
@@ -130,7 +131,7 @@ struct Allocator<'a, M> {
 }
 
 pub fn allocate(code: &mut Code, machine: &impl Machine, vector_bytes: usize) -> Allocation {
-    intervals::remove_dead_code(code);
+    remove_dead_code(code);
     code.vregs.values_mut().for_each(|info| info.class = machine.holder(info.class));
     let mut allocator = Allocator {
         machine,

@@ -97,6 +97,11 @@ pub fn flush(bits: u64) -> u64 {
     if bits & !SIGN < SMALLEST_NORMAL { bits & SIGN } else { bits }
 }
 
+/// The value of a binary32 or a binary64.
+pub fn real(ty: Type, bits: u64) -> f64 {
+    widen(bits, ty, Denormals::Keep)
+}
+
 fn widen(bits: u64, ty: Type, denormals: Denormals) -> f64 {
     match (ty, denormals) {
         (Type::B64, _) => f64::from_bits(bits),
@@ -166,6 +171,9 @@ macro_rules! binary_format {
                     FloatOp::Sqrt => a.sqrt(),
                     FloatOp::Round => a.round_ties_even(),
                     FloatOp::RsqrtApprox => f64::from(a).sqrt().recip() as $native,
+                    FloatOp::Raise if b < -126.0 => 0.0,
+                    FloatOp::Raise if b < 128.0 => (f64::from(a) * 2f64.powi(b.round_ties_even() as i32)) as $native,
+                    FloatOp::Raise => b + <$native>::INFINITY,
                     FloatOp::Min | FloatOp::Max if a.is_nan() => b,
                     FloatOp::Min | FloatOp::Max if b.is_nan() => a,
                     FloatOp::Min => std::cmp::min_by(a, b, <$native>::total_cmp),
@@ -201,7 +209,7 @@ fn arithmetic<F: Binary>(op: FloatOp, rounding: Rounding, args: [u64; 3]) -> u64
                 _ => root,
             }
         }
-        FloatOp::Min | FloatOp::Max | FloatOp::RsqrtApprox => return F::nearest(op, args),
+        FloatOp::Min | FloatOp::Max | FloatOp::RsqrtApprox | FloatOp::Raise => return F::nearest(op, args),
     };
     result.to_bits() as u64
 }

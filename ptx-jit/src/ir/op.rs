@@ -194,6 +194,8 @@ pub enum FloatOp {
     Round,
     /// `1 / sqrt(a)` on binary32, with a relative error below 2^-22.9. Engines may differ in the last bit.
     RsqrtApprox,
+    /// `(p, x)` on binary32: makes `2^x` from `p`, that of `x` less its nearest integer. Denormals become 0.
+    Raise,
 }
 
 /// The outcomes for which a comparison is true, as a set.

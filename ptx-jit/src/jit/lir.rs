@@ -118,6 +118,15 @@ pub struct Indexing {
     pub scale: u8,
 }
 
+/// Sixteen bytes from each of several addresses, whose signed 32-bit indices are every `step`th word of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Quads {
+    pub at: At,
+    pub scale: u8,
+    pub indices: At,
+    pub step: u8,
+}
+
 /// Which accesses must not pass each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fence {
@@ -147,7 +156,8 @@ pub enum Lop {
     Call(SiteId),
     /// The same, but slowly, and it keeps all registers.
     ColdCall(SiteId),
-    /// `(base, index, lanes)`: the pointer for the site's accesses, once those are known to be valid.
+    /// `(base, index, lanes)`: the pointer for the site's accesses, once those are known to be valid. Without
+    /// a result, that is the base itself.
     Check(SiteId),
     Fence(Fence),
     /// Only keeps its operands alive.
@@ -158,6 +168,8 @@ pub enum Lop {
     Copy,
 
     Int(IntOp, Type),
+    /// `(a, b)`: `a + (b << amount)`.
+    AddShifted(u8, Type),
     /// `(a, b)`, of the first type: all ones in the second, or zero.
     SetIf(Cond, Type, Type),
     /// `(a, b, if true, if false)`.
@@ -191,6 +203,8 @@ pub enum Lop {
     VectorStore(Elements),
     /// `(pointer, indices, mask)`, of 4 or 8 bytes.
     Gather(Elements, Indexing),
+    /// `(pointer)`.
+    LoadQuads(Quads),
     /// `(pointer, indices, value, mask)`.
     Scatter(Elements, Indexing),
     /// A shift's amount is an immediate, or a vector of the same type.
@@ -198,6 +212,15 @@ pub enum Lop {
     /// By an immediate.
     VectorRotateRight(Type),
     VectorLeadingZeros,
+    VectorCountOnes,
+    /// `(a, b, c)`: each bit from this truth table, at the row `4a + 2b + c`.
+    Logic(u8),
+    /// `(a, b)`: whether they have a bit in common, or else whether they have none.
+    TestBits(bool, Type),
+    /// `(sum, unsigned, signed)`: adds the products of their four bytes.
+    DotBytes,
+    /// `(a, b)`: in every 16 bytes, the elements of the low or the high halves by turns.
+    Interleave(bool, Type),
     /// Multiplies the low halves of 64-bit elements, signed or not.
     MulWide(bool),
     /// Extends the even or the odd bytes to 16 bits.
@@ -208,7 +231,15 @@ pub enum Lop {
     /// Multiplies signed 16-bit elements, and adds each pair.
     DotHalves,
     VectorCompare(Cond, Type),
+    /// `Raise` takes an integer, and keeps denormals. Where [`super::Target::needs_quiet_nans`], so do extrema.
     Float(FloatOp, FloatMode, Type),
+    /// `(a, b)`: the greater or else the less, or `b` for a NaN or two zeros.
+    Extremum(bool, FloatMode, Type),
+    /// `(a, b, mask, old)`, as the next: `old` stays where the mask is clear.
+    MergedInt(IntOp, Type),
+    MergedFloat(FloatOp, FloatMode, Type),
+    /// `(a, b, mask, c)`.
+    MergedFused([bool; 2], FloatMode, Type),
     /// `(a, b, c)`: `a * b + c`, with the product or `c` negated where the flag is set.
     Fused([bool; 2], FloatMode, Type),
     FloatCompare(FloatCond, Denormals, Type),
@@ -244,7 +275,7 @@ impl Lop {
         match self {
             Self::VectorInt(op, _) => op.commutes(),
             Self::Float(op, ..) => matches!(op, FloatOp::Add | FloatOp::Mul),
-            _ => matches!(self, Self::MulWide(_)),
+            _ => matches!(self, Self::MulWide(_) | Self::TestBits(..)),
         }
     }
 }

@@ -169,7 +169,7 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
     );
     let alloc::Slots { saved, positions, frame_size, scratch_size, .. } = allocation.slots;
     let parks = warp_form.parks();
-    let (is_closed, gang_warps) = (flow.is_closed, flow.shapes.lanes / WARP_SIZE);
+    let (is_closed, gang_warps) = (flow.is_closed, flow.shapes.lanes.div_ceil(WARP_SIZE));
     let sites = warp_form.sites.into_values();
     Ok(Compiled {
         variant,
@@ -192,7 +192,7 @@ fn combine_scattered(function: &mut Function, variant: &Variant) {
         return;
     }
     let cfg = Cfg::new(function);
-    let shapes = Flow::new(function, &cfg, variant, WARP_SIZE).shapes;
+    let shapes = Flow::new(function, &cfg, variant, variant.warp_lanes()).shapes;
     let steps: Table<Value, _> = function.insts.keys().map(|value| shapes.step(value)).collect();
     let is_narrow = |inst: &Inst| inst.op.access().is_some_and(|access| access.count > 1 && access.size < 4);
     if combine::combine_accesses(function, |address, size| ![Some(0), Some(size.into())].contains(&steps[address]))
@@ -209,13 +209,13 @@ fn regroup_lanes(function: &mut Function, variant: &Variant) {
     if !cfg.order.iter().any(|&block| cfg.is_header(block)) {
         return;
     }
-    let mut flow = Flow::new(function, &cfg, variant, WARP_SIZE);
+    let mut flow = Flow::new(function, &cfg, variant, variant.warp_lanes());
     let regroupings = regroup::find_regroupings(&flow);
     if !regroupings.is_empty() {
         regroup::regroup(function, &regroupings);
         loops::normalize_loops(function);
         cfg = Cfg::new(function);
-        flow = Flow::new(function, &cfg, variant, WARP_SIZE);
+        flow = Flow::new(function, &cfg, variant, variant.warp_lanes());
     }
     let walks = walks::find_walks(&flow);
     if !walks.is_empty() {
@@ -231,7 +231,7 @@ fn expand_for_target(function: &mut Function, variant: &Variant) -> bool {
     }
     loops::normalize_loops(function);
     let cfg = Cfg::new(function);
-    let shapes = Flow::new(function, &cfg, variant, WARP_SIZE).shapes.of;
-    expand::expand(function, variant.target, |value| shapes[value].rows().is_some());
+    let shapes = Flow::new(function, &cfg, variant, variant.warp_lanes()).shapes.of;
+    expand::expand(function, variant, |value| shapes[value].rows().is_some());
     true
 }

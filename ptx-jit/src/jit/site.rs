@@ -99,6 +99,8 @@ pub struct SpanCheck {
     /// The row of the gang that the pointer serves.
     pub lanes: u64,
     pub index: Option<Index>,
+    /// The pointer is always the base.
+    pub keeps_base: bool,
     pub accesses: Vec<SpanAccess>,
     /// The least and the most that any lane adds to the index.
     pub index_range: (i64, i64),
@@ -136,9 +138,19 @@ impl SpanCheck {
     /// How far merged accesses may lie from the first.
     pub const REACH: i64 = 32 << 10;
 
-    pub fn new(space: Space, align: u32, lanes: u64, index: Option<Index>) -> Self {
+    pub fn new(space: Space, align: u32, lanes: u64, index: Option<Index>, keeps_base: bool) -> Self {
         let empty = (i64::MAX, i64::MIN);
-        Self { space, align, lanes, index, accesses: Vec::new(), index_range: empty, extent: empty, is_in_step: true }
+        Self {
+            space,
+            align,
+            lanes,
+            index,
+            keeps_base,
+            accesses: Vec::new(),
+            index_range: empty,
+            extent: empty,
+            is_in_step: true,
+        }
     }
 
     pub fn add(&mut self, access: SpanAccess) {

@@ -1,6 +1,7 @@
 //! What a program is specialised for.
 
 use crate::ir::{Conversion, Type};
+use crate::warp::shape::SHORTEST_ROW;
 use crate::{Options, WARP_SIZE};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,15 @@ impl Target {
             }
         }
         cfg!(target_arch = "aarch64").then_some(Self::Neon)
+    }
+
+    fn counts_and_dots(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self == Self::Avx512
+            && is_x86_feature_detected!("avx512vpopcntdq")
+            && is_x86_feature_detected!("avx512vnni");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     /// The 32-bit elements in a vector register: the lanes of one slice of a warp.
@@ -85,6 +95,16 @@ impl Target {
         self != Self::Avx2
     }
 
+    /// It multiplies by a power of two that a float gives.
+    pub fn scales(self) -> bool {
+        self == Self::Avx512
+    }
+
+    /// Its minima and maxima ignore only a quiet NaN.
+    pub fn needs_quiet_nans(self) -> bool {
+        self != Self::Avx2
+    }
+
     /// Vectors have 64-bit minima, maxima and arithmetic shifts.
     pub fn has_wide_integers(self) -> bool {
         self == Self::Avx512
@@ -109,7 +129,7 @@ impl Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Variant {
     pub target: Target,
-    /// The exact size of the block, if it is made of whole warps.
+    /// The exact size of the block.
     pub block: Option<[u32; 3]>,
     /// The block has one dimension.
     pub linear: bool,
@@ -117,22 +137,24 @@ pub struct Variant {
     pub safe_scale: u64,
     /// As [`Options::has_margins`].
     pub has_margins: bool,
+    /// Vectors count ones and multiply bytes, as AVX-512 does from Ice Lake and Zen 4 on.
+    pub counts_and_dots: bool,
 }
 
 impl Variant {
     /// An `exact` variant is faster, and serves one size of block.
     pub fn new(target: Target, &Options { block, largest_buffer, has_margins, .. }: &Options, exact: bool) -> Self {
         let threads = block.iter().fold(1u32, |all, &size| all.saturating_mul(size));
-        let whole =
-            threads.is_multiple_of(WARP_SIZE as u32) && (1..=crate::runtime::MAX_THREADS as u32).contains(&threads);
+        let is_valid = (1..=crate::runtime::MAX_THREADS as u32).contains(&threads);
         // Lanes of one access span up to 2^28 bytes of the distance that a wrap puts between them.
         let safe_scale = ((largest_buffer.saturating_add(1 << 29) >> 32) + 1).next_power_of_two();
         Self {
             target,
-            block: Some(block).filter(|_| exact && whole),
+            block: Some(block).filter(|_| exact && is_valid),
             linear: block[1..] == [1, 1],
             safe_scale,
             has_margins,
+            counts_and_dots: target.counts_and_dots(),
         }
     }
 
@@ -148,10 +170,23 @@ impl Variant {
         self.block.map(|block| block.iter().product::<u32>() as usize)
     }
 
-    /// The id along an axis of each thread that there may be, if the variant decides them.
+    /// The lanes that code for one warp computes: fewer than all, if the block has no more.
+    pub fn warp_lanes(&self) -> usize {
+        let least = self.target.lanes().max(SHORTEST_ROW);
+        self.threads().map_or(WARP_SIZE, |threads| threads.next_power_of_two().clamp(least, WARP_SIZE))
+    }
+
+    /// Of any lane, whether its thread exists or not.
+    pub fn largest_id(&self, axis: u8) -> u32 {
+        let Some(block) = self.block else { return crate::runtime::MAX_THREADS as u32 - 1 };
+        let last = block.iter().product::<u32>().next_multiple_of(self.warp_lanes() as u32) - 1;
+        crate::runtime::thread_id(block, last)[usize::from(axis)].max(block[usize::from(axis)] - 1)
+    }
+
+    /// The id along an axis of each lane that there may be, if the variant decides them.
     pub fn thread_ids(&self, axis: u8) -> Option<Vec<u64>> {
         let block = self.block.or(self.linear.then_some([crate::runtime::MAX_THREADS as u32, 1, 1]))?;
         let id = |thread| crate::runtime::thread_id(block, thread)[usize::from(axis)].into();
-        Some((0..block.iter().product()).map(id).collect())
+        Some((0..block.iter().product::<u32>().next_multiple_of(self.warp_lanes() as u32)).map(id).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Rewritten, rewrite};
 use crate::ir::*;
-use crate::jit::Target;
+use crate::jit::{Target, Variant};
 use Conversion::*;
 use IntOp::*;
 use Type::{B1, B32, B64};
@@ -69,6 +69,7 @@ pub fn concerns(inst: &Inst) -> bool {
         Op::Int(op) => op.is_division() || is_wide_integer(op, inst.ty),
         Op::Float(FloatOp::Min | FloatOp::Max, mode) => mode.denormals == Denormals::Flush,
         Op::Float(FloatOp::RsqrtApprox, mode) => mode.denormals == Denormals::Keep,
+        Op::Float(FloatOp::Raise, _) => true,
         Op::Convert(conversion, _) => !matches!(conversion, FloatToFloat | HalfToFloat | FloatToHalf),
         op => matches!(op, Op::CountOnes | Op::LeadingZeros),
     }
@@ -76,7 +77,8 @@ pub fn concerns(inst: &Inst) -> bool {
 
 /// Leaves alone the integer operations for which `is_scalar` holds. Run it once: a conversion to an integer that it
 /// leaves behind is the target's own, which may saturate on one side only.
-pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value) -> bool) {
+pub fn expand(function: &mut Function, variant: &Variant, is_scalar: impl Fn(Value) -> bool) {
+    let target = variant.target;
     rewrite(function, |builder, value, inst| {
         if !concerns(inst) {
             return Rewritten::Same;
@@ -85,6 +87,7 @@ pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value)
         let expanded = match inst.op {
             Op::Convert(conversion, mode) => expander.convert(conversion, mode, inst.ty, a),
             Op::Float(FloatOp::RsqrtApprox, _) => (!target.roots_denormals()).then(|| expander.reciprocal_root(a)),
+            Op::Float(FloatOp::Raise, _) => (!target.scales()).then(|| expander.raise(a, inst.args[1])),
             Op::Float(op, mode) => {
                 let one = expander.float(B32, 1.0);
                 let flushed = [a, inst.args[1]].map(|arg| expander.builder.float(FloatOp::Mul, mode, &[arg, one]));
@@ -92,7 +95,7 @@ pub fn expand(function: &mut Function, target: Target, is_scalar: impl Fn(Value)
             }
             _ if is_scalar(value) => None,
             Op::Int(op) if op.is_division() => (inst.ty == B32).then(|| expander.divide(op, a, inst.args[1])),
-            Op::CountOnes => Some(expander.count_ones(a)),
+            Op::CountOnes => (!variant.counts_and_dots).then(|| expander.count_ones(a)),
             Op::LeadingZeros => (!target.has_leading_zeros()).then(|| expander.leading_zeros(a)),
             _ if target.has_wide_integers() => None,
             Op::Int(op) => Some(expander.wide_integer(op, a, inst.args[1])),
@@ -224,6 +227,18 @@ impl Expander<'_> {
         let root =
             self.builder.float(FloatOp::RsqrtApprox, FloatMode { denormals: Denormals::Flush, ..PLAIN }, &[scaled]);
         self.builder.float(FloatOp::Mul, PLAIN, &[root, after])
+    }
+
+    fn raise(&mut self, power: Value, x: Value) -> Value {
+        // The first sum leaves the nearest integer in its lowest bits. The second is infinite, or a NaN if `x` is one.
+        let [whole, beyond] = [f64::from(3 << 22), f64::INFINITY].map(|term| {
+            let term = self.float(B32, term);
+            self.builder.float(FloatOp::Add, PLAIN, &[x, term])
+        });
+        let exponent = self.builder.int_imm(Shl, whole, 23);
+        let (raised, is_finite) = (self.builder.int(Add, power, exponent), self.test(FloatCond::LESS, x, 128.0));
+        let (raised, is_tiny) = (self.builder.select(is_finite, raised, beyond), self.test(FloatCond::LESS, x, -126.0));
+        self.replace_if(is_tiny, 0, raised)
     }
 
     fn count_ones(&mut self, a: Value) -> Value {

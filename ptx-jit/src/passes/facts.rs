@@ -45,9 +45,7 @@ impl Facts {
         let up_to = |max: u32| Self::new(u64::MAX, max.into());
         let facts = match inst.op {
             Op::Const(bits) => Self::new(bits, bits),
-            Op::Special(Special::ThreadId(axis)) => {
-                up_to(variant.block.map_or(1024, |block| block[usize::from(axis)]) - 1)
-            }
+            Op::Special(Special::ThreadId(axis)) => up_to(variant.largest_id(axis)),
             Op::Special(Special::BlockSize(_)) => up_to(1024),
             Op::Special(Special::BlockId(0) | Special::GridSize(0)) => up_to(i32::MAX as u32),
             Op::Special(Special::LaneId | Special::WarpId) => up_to(31),

@@ -67,6 +67,13 @@ impl Simplifier<'_> {
         Some(match (op, constant) {
             (Add | Or | Xor | Shl | ShrU | ShrS | MaxU, 0) | (Mul | DivS | DivU, 1) => a,
             (And, _) if facts.bits & !constant == 0 => a,
+            (And, _)
+                if ty == B64
+                    && let Some(&[word]) = self.operands_of(a, Op::Zext) =>
+            {
+                let field = self.int_imm(And, word, constant);
+                self.make(Op::Zext, B64, &[field])
+            }
             (MinU, _) if facts.max <= constant => a,
             (Or, _) if constant == ty.mask() => self.constant(ty, constant),
             (Sub, _) => self.int_imm(Add, a, constant.wrapping_neg()),
@@ -226,6 +233,10 @@ impl Simplifier<'_> {
             return Some(self.make(Op::Select, B1, &[condition, yes, no]));
         }
         let facts = self.facts[a];
+        if matches!(cond, Cond::Eq | Cond::Ne) && constant.is_power_of_two() && facts.bits == constant {
+            let zero = self.constant(ty, 0);
+            return Some(self.make(Op::Compare(cond.negated()), B1, &[a, zero]));
+        }
         let decided = match cond {
             Cond::Eq | Cond::Ne => constant > facts.max,
             _ => (cond.is_unsigned() || facts.is_nonnegative(ty)) && holds(0) == holds(facts.max),

@@ -207,8 +207,13 @@ pub fn block_id(grid: [u32; 3], index: u64) -> [u32; 3] {
     [index % x, index / x % y, index / (x * y)].map(|id| id as u32)
 }
 
-pub fn thread_id([x, y, _]: [u32; 3], thread: u32) -> [u32; 3] {
-    [thread % x, thread / x % y, thread / (x * y)]
+/// Lanes past the block's end go on along its last axis.
+pub fn thread_id([x, y, z]: [u32; 3], thread: u32) -> [u32; 3] {
+    match (y, z) {
+        (1, 1) => [thread, 0, 0],
+        (_, 1) => [thread % x, thread / x, 0],
+        _ => [thread % x, thread / x % y, thread / (x * y)],
+    }
 }
 
 fn local_alignment(info: &crate::KernelInfo) -> u32 {

@@ -4,9 +4,12 @@ use super::Lowering;
 use super::permute::Wanted;
 use super::values::{Registers, Slice, halves};
 use crate::ir::*;
+use crate::jit::Target;
 use crate::jit::lir::*;
 use crate::passes::expand;
 use Type::{B1, B32, B64};
+
+const QUIET_DEPTH: u32 = 3;
 
 impl Lowering<'_> {
     /// Whether [`Self::compute`] can do it. What was left unexpanded as a scalar may vary by now, in a gang for one.
@@ -15,7 +18,7 @@ impl Lowering<'_> {
             Op::Int(op) if expand::is_wide_integer(op, inst.ty) => self.out.target.has_wide_integers(),
             Op::Int(op) => !op.is_division(),
             Op::Convert(conversion, _) => self.out.target.converts(conversion, inst.ty, self.ty(inst.args[0])),
-            Op::CountOnes => false,
+            Op::CountOnes => self.shapes.variant.counts_and_dots,
             Op::LeadingZeros => self.out.target.has_leading_zeros(),
             _ => true,
         }
@@ -110,6 +113,10 @@ impl Lowering<'_> {
                 let source = if from == B64 { source } else { self.half(source, half) };
                 return self.out.vector(Lop::Convert(conversion, mode, ty, from), &[source]);
             }
+            Op::Dot(signed) if self.shapes.variant.counts_and_dots && signed != [false; 2] => {
+                let [a, b] = [0, 1].map(|side| self.vector(args[side], slice, 0));
+                return self.dot_bytes(signed, a, b);
+            }
             Op::Dot(signed) => {
                 let [a, b] = [0, 1].map(|side| {
                     let bytes = self.vector(args[side], slice, 0);
@@ -118,6 +125,7 @@ impl Lowering<'_> {
                 let [even, odd] = [0, 1].map(|kind| self.out.vector(Lop::DotHalves, &[a[kind], b[kind]]));
                 return self.out.vector_int(IntOp::Add, B32, even, odd);
             }
+            Op::CountOnes => Lop::VectorCountOnes,
             Op::LeadingZeros => Lop::VectorLeadingZeros,
             Op::Compare(cond) => {
                 let compared = self.ty(args[0]);
@@ -130,12 +138,67 @@ impl Lowering<'_> {
                 let operands = [a, b, c].map(|(arg, _)| self.vector(arg, slice, half));
                 return self.out.vector(Lop::Fused([a.1 != b.1, c.1], mode, ty), &operands);
             }
+            Op::Float(op @ (FloatOp::Min | FloatOp::Max), mode) => return self.extremum(op, mode, inst, slice, half),
+            Op::Float(FloatOp::Raise, mode) => {
+                let [power, x] = [0, 1].map(|index| self.vector(args[index], slice, 0));
+                let whole = self.out.vector(Lop::Float(FloatOp::Round, mode, ty), &[x]);
+                let [least, zero] = [-126f32, 0.0].map(|bound| self.out.constant(B32, |_| bound.to_bits().into()));
+                let is_normal =
+                    self.out.mask(Lop::FloatCompare(FloatCond(15 ^ FloatCond::LESS), mode.denormals, ty), &[x, least]);
+                let raised = self.out.vector(Lop::Float(FloatOp::Raise, mode, ty), &[power, whole]);
+                return self.out.select(ty, is_normal, raised, zero);
+            }
             Op::Float(op, mode) => Lop::Float(op, mode, ty),
             Op::FloatCompare(cond, denormals) => Lop::FloatCompare(cond, denormals, self.ty(args[0])),
             op => unreachable!("{op:?} is not lane-wise"),
         };
         let operands: Registers = args.iter().map(|&arg| self.vector(arg, slice, half)).collect();
         if ty == B1 { self.out.mask(op, &operands) } else { self.out.vector(op, &operands) }
+    }
+
+    fn extremum(&mut self, op: FloatOp, mode: FloatMode, inst: &Inst, slice: Slice, half: usize) -> Operand {
+        let (ty, is_max, target) = (inst.ty, op == FloatOp::Max, self.out.target);
+        let mut operands = [0, 1].map(|index| self.vector(inst.args[index], slice, half));
+        let bound = self.function.constant(inst.args[1]).map(|bits| eval::real(ty, bits));
+        if target != Target::Neon
+            && bound.is_some_and(|bound| !bound.is_nan() && (bound != 0.0 || bound.is_sign_positive() == is_max))
+        {
+            return self.out.vector(Lop::Extremum(is_max, mode, ty), &operands);
+        }
+        for (operand, &arg) in operands.iter_mut().zip(&inst.args) {
+            if target.needs_quiet_nans() && !self.is_quiet(arg, QUIET_DEPTH) {
+                let one = self.out.constant(ty, |_| if ty == B64 { 1f64.to_bits() } else { 1f32.to_bits().into() });
+                *operand = self.out.vector(Lop::Float(FloatOp::Mul, mode, ty), &[*operand, one]);
+            }
+        }
+        self.out.vector(Lop::Float(op, mode, ty), &operands)
+    }
+
+    /// Whether it cannot be a signalling NaN.
+    fn is_quiet(&self, value: Value, depth: u32) -> bool {
+        let Inst { op, ty, args, .. } = &self.function.insts[value];
+        match *op {
+            Op::Const(bits) => !eval::real(*ty, bits).is_nan(),
+            Op::Phi | Op::Select if depth > 0 && args.len() <= 3 => {
+                args.iter().skip(usize::from(*op == Op::Select)).all(|&arg| self.is_quiet(arg, depth - 1))
+            }
+            Op::Float(..) => true,
+            _ => matches!(
+                op,
+                Op::Convert(Conversion::SignedToFloat | Conversion::UnsignedToFloat | Conversion::FloatToFloat, _)
+            ),
+        }
+    }
+
+    /// The instruction takes one unsigned operand, so a signed one is raised by 128, which adds a known excess.
+    fn dot_bytes(&mut self, signed: [bool; 2], a: Operand, b: Operand) -> Operand {
+        let [zero, raise] = [0, 0x8080_8080].map(|bits| self.out.constant(B32, |_| bits));
+        if signed != [true; 2] {
+            return self.out.vector(Lop::DotBytes, &if signed[1] { [zero, a, b] } else { [zero, b, a] });
+        }
+        let raised = self.out.vector_int(IntOp::Xor, B32, a, raise);
+        let [sum, excess] = [raised, raise].map(|factor| self.out.vector(Lop::DotBytes, &[zero, factor, b]));
+        self.out.vector_int(IntOp::Sub, B32, sum, excess)
     }
 
     fn integer(&mut self, op: IntOp, inst: &Inst, slice: Slice, half: usize) -> Operand {
@@ -169,6 +232,10 @@ impl Lowering<'_> {
             .find(|&signed| (op, ty) == (IntOp::Mul, B64) && fits(signed, a) && fits(signed, b))
         {
             Some(signed) => self.out.vector(Lop::MulWide(signed), &[left, right]),
+            // As a logical operation it may fuse with others.
+            None if op == IntOp::Add && self.shapes.facts[a].bits & self.shapes.facts[b].bits == 0 => {
+                self.out.vector_int(IntOp::Or, ty, left, right)
+            }
             None => self.out.vector_int(op, ty, left, right),
         }
     }

@@ -1,6 +1,7 @@
 //! Appends warp-form instructions. Pure ones are computed once, and outside the loops that do not change them.
 
 use super::flow::Flow;
+use crate::WARP_SIZE;
 use crate::ir::{Block, Cond, Function, IntOp, Table, Type, eval};
 use crate::jit::Target;
 use crate::jit::lir::*;
@@ -204,6 +205,11 @@ impl<'a> Builder<'a> {
 
     pub fn slices(&self) -> usize {
         self.lanes / self.target.lanes()
+    }
+
+    /// The set of all the gang's lanes.
+    pub fn full(&self) -> Operand {
+        if self.lanes < WARP_SIZE { Operand::Imm((1 << self.lanes) - 1) } else { Operand::ALL }
     }
 
     /// Whether a set of lanes has any.

@@ -5,6 +5,7 @@ use super::flow::is_bare_exit;
 use super::scalars::is_float;
 use super::shape::Shape;
 use super::values::{Registers, Rep, part_meaning};
+use crate::WARP_SIZE;
 use crate::ir::*;
 use crate::jit::Frame;
 use crate::jit::lir::*;
@@ -105,9 +106,11 @@ impl Lowering<'_> {
             if self.counts_laggards {
                 self.out.store(super::waits::PHASE, 4, Operand::ZERO, Operand::ZERO);
             }
-            if self.shapes.variant.block.is_none() {
-                self.active = self.out.load(At::frame(offset_of!(Frame, mask)), 4, Operand::ZERO);
-            }
+            self.active = match self.shapes.variant.threads() {
+                Some(threads) if threads < WARP_SIZE => Operand::Imm((1 << threads) - 1),
+                Some(threads) if threads.is_multiple_of(WARP_SIZE) => Operand::ALL,
+                _ => self.out.load(At::frame(offset_of!(Frame, mask)), 4, Operand::ZERO),
+            };
             return;
         }
         let known = plan.same_lanes_as.and_then(|source| self.blocks[source].last_active);
@@ -185,6 +188,18 @@ impl Lowering<'_> {
                     && !is_bare_exit(self.function, far)
                 {
                     self.out.branch(test, label(far));
+                } else if self.shapes.cfg.outermost_loop_without(block, far).is_some() {
+                    // So that a turn of the loop takes no branch but the one back.
+                    let [exit, stay] = [(); 2].map(|()| self.out.new_label());
+                    self.out.branch(test, exit);
+                    self.out.act(Lop::Jump(stay), &[]);
+                    self.out.conditional_depth += 1;
+                    self.out.act(Lop::Cold(true), &[]);
+                    self.out.act(Lop::Label(exit), &[]);
+                    self.take_edge(far);
+                    self.out.act(Lop::Cold(false), &[]);
+                    self.out.conditional_depth -= 1;
+                    self.out.act(Lop::Label(stay), &[]);
                 } else {
                     let otherwise = self.out.new_label();
                     self.out.branch(test.negated(), otherwise);

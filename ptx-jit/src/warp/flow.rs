@@ -123,7 +123,7 @@ impl<'a> Flow<'a> {
         let has = |block: Block, wanted: fn(Op) -> bool| {
             function.blocks[block].insts.iter().any(|&value| wanted(function.insts[value].op))
         };
-        let is_single = self.shapes.lanes == crate::WARP_SIZE;
+        let is_single = self.shapes.lanes <= crate::WARP_SIZE;
         let may_park =
             |block| if is_single { has(block, may_park) } else { has(block, |op| matches!(op, Op::Barrier(_))) };
         let is_irregular = |&value: &Value| {

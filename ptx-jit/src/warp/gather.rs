@@ -26,6 +26,18 @@ struct Scattered {
     index: Option<Index>,
 }
 
+/// Checked addresses, as a base plus scaled indices.
+#[derive(Clone, Copy)]
+pub struct Checked<'a> {
+    pub indexing: Indexing,
+    pub base: Operand,
+    pub indices: &'a [Operand],
+    /// An index that may be read.
+    pub spare: Option<Operand>,
+    /// As [`Lowering::table_of`] gives it.
+    pub table: Option<(i64, i64)>,
+}
+
 impl Lowering<'_> {
     /// Gives registers as `take_results` does.
     pub(super) fn scattered_access(&mut self, value: Value, inst: &Inst, access: Access) -> Registers {
@@ -46,7 +58,7 @@ impl Lowering<'_> {
             && i64::from(access.bytes()) % scale == 0
             && (address.index.is_none() || self.is_safe_scale(scale))
             && !matches!(self.shapes.of[address.vector], Shape::Affine(_));
-        if !may_be_contiguous {
+        if !may_be_contiguous || self.table(inst, access, address).is_some() {
             return self.checked_gather(value, inst, access, address);
         }
         let (ty, step, parts) =
@@ -92,7 +104,7 @@ impl Lowering<'_> {
         mut test: impl FnMut(&mut Self, usize, Operand) -> Operand,
     ) -> Operand {
         let masks: Registers = parts.iter().enumerate().map(|(part, &vector)| test(self, part, vector)).collect();
-        if self.active == Operand::ALL {
+        if self.is_full() {
             let any = masks.into_iter().fold(Operand::ZERO, |any, mask| self.out.mask_int(Or, ty, any, mask));
             return self.out.scalar(Lop::MaskToBits(ty), &[any]);
         }
@@ -100,6 +112,11 @@ impl Lowering<'_> {
             if ty == B64 { masks.chunks(2).map(|pair| self.out.mask(Lop::MaskConcat, pair)).collect() } else { masks };
         let lanes = self.masks_to_bits(&masks);
         self.out.sets(And, lanes, self.active)
+    }
+
+    fn table(&self, inst: &Inst, access: Access, address: Scattered) -> Option<(i64, i64)> {
+        let scale = address.index.map_or(1, |index| index.scale);
+        (matches!(inst.op, Op::Load(_)) && access.count == 1).then(|| self.table_of(access, address.vector, scale))?
     }
 
     fn checked_gather(&mut self, value: Value, inst: &Inst, access: Access, address: Scattered) -> Registers {
@@ -114,11 +131,12 @@ impl Lowering<'_> {
         };
         let indices: Registers = raw.iter().map(|&vector| multiply(self, vector)).collect();
         let base = self.sum(B64, address.base);
-        let transfer = |this: &mut Self| {
-            this.transfer_all(value, inst, access, Indexing { ty, scale: step as u8 }, base, &indices)
-        };
+        let table = self.table(inst, access, address).map(|(first, vectors)| (first * factor, vectors));
+        let spare = (access.space == Space::Shared).then_some(Operand::ZERO);
+        let mut checked =
+            Checked { indexing: Indexing { ty, scale: step as u8 }, base, indices: &indices, spare, table };
         if self.is_valid(inst.args[0], access, is_write(inst)) {
-            return transfer(self);
+            return self.transfer_all(value, inst, access, checked);
         }
 
         let site = self.out.site(Service::Trap(Trap::Trap));
@@ -137,6 +155,9 @@ impl Lowering<'_> {
             (None, B64) => (self.out.int(Sub, B64, Operand::ZERO, start), Operand::ZERO),
             (None, _) => (Operand::ZERO, Operand::ZERO),
         };
+        if address.index.is_some() {
+            checked.spare = Some(self.out.int(Sub, B32, Operand::ZERO, bias));
+        }
         let bias = if bias == Operand::ZERO { bias } else { self.out.splat(ty, bias) };
         let largest = i64::from(i32::MAX) / factor;
         let may_overflow = address.index.is_some_and(|index| !(index.signed && factor == 1))
@@ -163,7 +184,7 @@ impl Lowering<'_> {
             if access.size < 4 && !self.has_margins(access.space) { 1 } else { access.align.min(access.size.max(4)) };
         let transfer = |this: &mut Self| {
             if !narrows {
-                return transfer(this);
+                return this.transfer_all(value, inst, access, checked);
             }
             let narrow = |pair: &[Operand]| {
                 let steps = [pair[0], pair[1]].map(|addresses| {
@@ -173,7 +194,13 @@ impl Lowering<'_> {
                 this.out.vector(Lop::Truncate, &steps)
             };
             let indices: Registers = raw.chunks(2).map(narrow).collect();
-            this.transfer_all(value, inst, access, Indexing { ty: B32, scale }, start, &indices)
+            let (indexing, spare) = (Indexing { ty: B32, scale }, Some(Operand::ZERO));
+            this.transfer_all(
+                value,
+                inst,
+                access,
+                Checked { indexing, base: start, indices: &indices, spare, table: None },
+            )
         };
         let step = if narrows { Some(scale.into()) } else { address.index.map(|_| step as u32) };
         let form = WindowForm { unit, step };
@@ -182,15 +209,8 @@ impl Lowering<'_> {
         })
     }
 
-    fn transfer_all(
-        &mut self,
-        value: Value,
-        inst: &Inst,
-        access: Access,
-        indexing: Indexing,
-        base: Operand,
-        indices: &[Operand],
-    ) -> Registers {
+    fn transfer_all(&mut self, value: Value, inst: &Inst, access: Access, checked: Checked) -> Registers {
+        let Checked { indexing, base, indices, .. } = checked;
         match inst.op {
             Op::Atomic(op, _) if access.space == Space::Shared => return self.shared_atomic(value, inst, op, indices),
             Op::Atomic(op, _) => {
@@ -199,9 +219,14 @@ impl Lowering<'_> {
             }
             _ => {}
         }
-        let in_vectors = |this: &mut Self| this.gather_all(value, inst, access, indexing, base, indices);
+        let in_vectors = |this: &mut Self| this.gather_all(value, inst, access, checked);
         let thins_out = self.shapes.cfg.header[self.out.block].is_some() && self.active.reg().is_some();
-        if !thins_out || indexing.ty != B32 || access.count > 4 || !self.affords_alternatives() {
+        if !thins_out
+            || checked.table.is_some()
+            || indexing.ty != B32
+            || access.count > 4
+            || !self.affords_alternatives()
+        {
             return in_vectors(self);
         }
         let is_sparse = self.is_sparse();
@@ -220,9 +245,7 @@ impl Lowering<'_> {
         value: Value,
         inst: &Inst,
         access: Access,
-        indexing: Indexing,
-        base: Operand,
-        indices: &[Operand],
+        Checked { indexing, base, indices, spare, table }: Checked,
     ) -> Registers {
         let (ty, size) = (access.element_type(), access.size);
         // Each instruction covers as many lanes as the wider of index and data allows.
@@ -248,19 +271,21 @@ impl Lowering<'_> {
         let (skips, count) = (self.used_offsets(value, access), self.part_count(wider));
         let may_lie_nearby =
             self.may_lie_nearby(access, indexing) && !matches!(self.shapes.of[inst.args[0]], Shape::Affine(_));
+        let spare = spare.map(|index| self.out.splat(B32, index));
         let gather = |part: usize| {
-            if may_lie_nearby {
-                return self
-                    .load_nearby_or_gather(
-                        Gathering { access, skips: &skips, indexing, base, indices: indices[part] },
-                        part,
-                    )
-                    .into_vec();
+            let indices = narrowed(self, indices, indexing.ty, part);
+            let load = Gathering { access, skips: &skips, indexing, base, indices, spare };
+            if let Some(table) = table {
+                return self.look_up(load, table);
             }
-            let (indices, mask) = (narrowed(self, indices, indexing.ty, part), self.active_mask(part, wider));
-            self.gather_elements(access, space_start(access.space), &skips, indexing, [base, indices, mask])
+            if may_lie_nearby {
+                return self.load_nearby_or_gather(load, part);
+            }
+            let mask = self.active_mask(part, wider);
+            self.gather_part(load, part, mask)
         };
         let by_part: Vec<_> = (0..count).take_while(|_| !skips.is_empty()).map(gather).collect();
+        self.loaded.clear();
         let mut registers = Registers::new();
         for number in 0..skips.len() {
             let gathered: Registers = by_part.iter().map(|elements| elements[number]).collect();

@@ -5,12 +5,14 @@ mod atomics;
 mod builder;
 mod control;
 pub mod flow;
+pub mod fuse;
 pub mod gang;
 mod gather;
 mod nearby;
 mod pattern;
 mod permute;
 mod prefetch;
+mod quads;
 mod ranges;
 pub mod regroup;
 mod scalars;
@@ -117,5 +119,7 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         }
         lowering.leave_block(block);
     }
-    lowering.out.finish()
+    let mut code = lowering.out.finish();
+    fuse::fuse(&mut code, shapes.variant.target);
+    code
 }

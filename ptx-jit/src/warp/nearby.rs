@@ -18,6 +18,8 @@ pub struct Gathering<'a> {
     pub indexing: Indexing,
     pub base: Operand,
     pub indices: Operand,
+    /// A vector of indices that may be read in place of those of inactive lanes.
+    pub spare: Option<Operand>,
 }
 
 impl Lowering<'_> {
@@ -29,7 +31,7 @@ impl Lowering<'_> {
 
     /// Gives a vector for each element.
     pub(super) fn load_nearby_or_gather(&mut self, load: Gathering, slice: usize) -> Registers {
-        let Gathering { access, skips, indexing, base, indices } = load;
+        let Gathering { access, indexing, base, indices, .. } = load;
         let (bytes, scale) = (self.out.target.vector_bytes() as i64, i64::from(indexing.scale));
         let vectors = if access.size < 4 { 2 } else { self.out.target.permute_sources() as i64 + 1 };
         let first = self.out.scalar(Lop::First(B32), &[indices]);
@@ -47,25 +49,60 @@ impl Lowering<'_> {
             let first = this.out.scalar(Lop::Sext, &[first]);
             let first = this.out.int(Shl, B64, first, Operand::Imm(scale.ilog2().into()));
             let pointer = this.out.int(Add, B64, base, first);
-            let offsets = this.out.vector_int(Shl, B32, distances, Operand::Imm(scale.ilog2().into()));
-            let words = if scale == 4 { distances } else { this.out.vector_int(ShrU, B32, offsets, Operand::Imm(2)) };
-            let shifts = this.out.vector_int(And, B32, offsets, Operand::Imm(3));
-            let shifts = this.out.vector_int(Shl, B32, shifts, Operand::Imm(3));
-            let element = |&skip: &i64| {
-                let load = |number: i64| {
-                    let elements = Elements { at: space_start(access.space).plus(skip + number * bytes), size: 4 };
-                    this.out.here(Class::Vector, Lop::VectorLoad(elements), &[pointer, Operand::ALL]).into()
-                };
-                let sources: Registers = (0..vectors).map(load).collect();
-                let picked = this.out.permute(&sources, words);
-                if access.size == 4 { picked } else { this.narrow_field(picked, shifts, access.size) }
-            };
-            skips.iter().map(element).collect()
+            let picked = this.pick_from(load, (space_start(access.space), pointer, vectors), distances);
+            this.loaded.clear();
+            picked
         };
         let gather = |this: &mut Self| {
             let mask = this.active_mask(slice, B32);
-            this.gather_elements(access, space_start(access.space), skips, indexing, [base, indices, mask]).into()
+            this.gather_part(load, slice, mask)
         };
         self.choose(super::builder::Test(Cond::Ne, B32, marked, Operand::Imm(1)), false, nearby, gather)
+    }
+
+    /// The first index and the vectors of a table that holds every lane's element, if it is small.
+    pub(super) fn table_of(&self, access: Access, index: Value, scale: i64) -> Option<(i64, i64)> {
+        let (inst, target) = (&self.function.insts[index], self.out.target);
+        let (offset, first) = match inst.args.last().and_then(|&last| self.function.constant(last)) {
+            Some(first) if inst.op == Op::Int(Add) && first < 1 << 20 && first % 4 == 0 => (inst.args[0], first),
+            _ => (index, 0),
+        };
+        let facts = self.shapes.facts[offset];
+        let is_in_step = scale.trailing_zeros() + facts.trailing_zeros() >= access.size.ilog2();
+        let is_possible = inst.ty == B32 && access.size <= 4 && is_in_step && self.has_margins(access.space);
+        let bytes = facts.max.saturating_mul(scale as u64).saturating_add(access.size.into());
+        let vectors = bytes.div_ceil(target.vector_bytes() as u64);
+        let most = if target.permute_sources() == 1 { 4 } else { 16 };
+        (is_possible && access.space != Space::Checked && vectors <= most).then_some((first as i64, vectors as i64))
+    }
+
+    pub(super) fn look_up(&mut self, load: Gathering, (first, vectors): (i64, i64)) -> Registers {
+        let at = space_start(load.access.space).plus(first * i64::from(load.indexing.scale));
+        let distances = self.out.vector_int(Add, B32, load.indices, Operand::Imm(-first));
+        self.pick_from(load, (at, load.base, vectors), distances)
+    }
+
+    /// Takes each element from some vectors in memory, by `distances` that count as the load's indices do.
+    fn pick_from(
+        &mut self,
+        load: Gathering,
+        (at, pointer, vectors): (At, Operand, i64),
+        distances: Operand,
+    ) -> Registers {
+        let (size, scale, bytes) = (load.access.size, load.indexing.scale, self.out.target.vector_bytes() as i64);
+        let offsets = self.out.vector_int(Shl, B32, distances, Operand::Imm(scale.ilog2().into()));
+        let words = if scale == 4 { distances } else { self.out.vector_int(ShrU, B32, offsets, Operand::Imm(2)) };
+        let shifts = self.out.vector_int(And, B32, offsets, Operand::Imm(3));
+        let shifts = self.out.vector_int(Shl, B32, shifts, Operand::Imm(3));
+        let element = |&skip: &i64| {
+            let load = |number: i64| {
+                let elements = Elements { at: at.plus(skip + number * bytes), size: 4 };
+                self.load_once(Lop::VectorLoad(elements), &[pointer, Operand::ALL])
+            };
+            let sources: Registers = (0..vectors).map(load).collect();
+            let picked = self.out.permute(&sources, words);
+            if size == 4 { picked } else { self.narrow_field(picked, shifts, size) }
+        };
+        load.skips.iter().map(element).collect()
     }
 }

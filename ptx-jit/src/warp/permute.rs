@@ -1,7 +1,7 @@
 //! Builds vectors from the elements of others, at places that are known when compiling.
 
 use super::builder::Builder;
-use crate::ir::{Cond, Type};
+use crate::ir::{Cond, IntOp, Type};
 use crate::jit::lir::*;
 
 /// For each 32-bit element, a register and an index in it. `None` can be anything.
@@ -31,17 +31,23 @@ impl Builder<'_> {
 
     /// Picks by indices that count the elements of all sources.
     pub fn permute(&mut self, sources: &[Operand], indices: Operand) -> Operand {
-        let (together, width) = (self.target.permute_sources(), self.target.lanes());
-        let mut result = None;
-        for (first, group) in (0..).step_by(together * width).zip(sources.chunks(together)) {
-            let picked = self.vector(Lop::Permute, &[&[indices], group].concat());
-            result = Some(result.map_or(picked, |earlier| {
-                let last_of_earlier = self.splat(Type::B32, Operand::Imm(first - 1));
-                let from_here = self.mask(Lop::VectorCompare(Cond::GtS, Type::B32), &[indices, last_of_earlier]);
-                self.select(Type::B32, from_here, picked, earlier)
-            }));
+        if sources.len() <= self.target.permute_sources() {
+            return self.vector(Lop::Permute, &[&[indices], sources].concat());
         }
-        result.expect("there are sources")
+        let (low, high) = sources.split_at(sources.len().next_power_of_two() / 2);
+        let bit = Operand::Imm((low.len() * self.target.lanes()) as i64);
+        let is_high = match self.target.has_masks() {
+            true => {
+                let bit = self.splat(Type::B32, bit);
+                self.mask(Lop::TestBits(true, Type::B32), &[indices, bit])
+            }
+            false => {
+                let (own, bit) = (self.vector_int(IntOp::And, Type::B32, indices, bit), self.splat(Type::B32, bit));
+                self.mask(Lop::VectorCompare(Cond::Eq, Type::B32), &[own, bit])
+            }
+        };
+        let [low, high] = [low, high].map(|half| self.permute(half, indices));
+        self.select(Type::B32, is_high, high, low)
     }
 
     /// Packs what `all` want from `sources` into vectors, so that each needs only one of those.

@@ -84,8 +84,8 @@ impl Lowering<'_> {
             })
         };
         match self.active {
-            Operand::ALL => all(self),
-            active => self.choose(Test(Cond::Ne, self.out.bits, active, Operand::ALL), false, all, |this| {
+            _ if self.is_full() => all(self),
+            active => self.choose(Test(Cond::Ne, self.out.bits, active, self.out.full()), false, all, |this| {
                 this.for_active_lanes(&body)
             }),
         };

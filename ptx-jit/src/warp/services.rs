@@ -182,7 +182,8 @@ impl Lowering<'_> {
     /// As [`lane_in`], for the first active lane.
     fn first_lane_offset(&mut self) -> Operand {
         let lane = self.first_lane();
-        let beyond = self.out.int(IntOp::And, Type::B32, lane, Operand::Imm((self.out.lanes - WARP_SIZE) as i64));
+        let beyond =
+            self.out.int(IntOp::And, Type::B32, lane, Operand::Imm(self.out.lanes.saturating_sub(WARP_SIZE) as i64));
         let skipped = self.out.int(IntOp::Mul, Type::B32, beyond, Operand::Imm(GANG_ROWS as i64 - 1));
         let word = self.out.int(IntOp::Add, Type::B32, lane, skipped);
         self.out.int(IntOp::Shl, Type::B32, word, Operand::Imm(2))

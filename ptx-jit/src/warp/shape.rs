@@ -10,7 +10,7 @@ use crate::jit::Variant;
 use crate::passes::facts::Facts;
 use IntOp::*;
 
-const SHORTEST_ROW: usize = 8;
+pub const SHORTEST_ROW: usize = 8;
 
 fn row_counts(lanes: usize) -> impl Iterator<Item = u8> {
     (0..=(lanes / SHORTEST_ROW).ilog2()).map(|log| 1 << log)
@@ -153,10 +153,10 @@ impl<'a> Shapes<'a> {
 
     /// Whether lanes that name each other in this member mask are known to have the same one.
     pub fn forms_teams(&self, members: Value) -> bool {
-        let masks = || std::array::from_fn(|lane| self.fixed_lane(members, lane).unwrap_or(0) as u32);
+        let masks = || std::array::from_fn(|lane| self.fixed_lane(members, lane % self.lanes).unwrap_or(0) as u32);
+        let all = u32::MAX >> WARP_SIZE.saturating_sub(self.lanes);
         self.of[members].is_uniform()
-            || self.fixed[members].is_some()
-                && crate::runtime::collective::assembled(&masks(), u32::MAX, u32::MAX) == u32::MAX
+            || self.fixed[members].is_some() && crate::runtime::collective::assembled(&masks(), all, all) == all
     }
 
     fn fix(&mut self, value: Value, inst: &Inst) -> bool {
@@ -271,12 +271,13 @@ impl<'a> Shapes<'a> {
         let (args, ty) = (&inst.args, inst.ty);
         let uniform_if = |holds: bool| holds.then_some(Shape::uniform(0));
         let is_uniform = |index: usize| self.of[args[index]].is_uniform();
-        let by_warp = Shape::Affine(Affine { rows: (self.lanes / WARP_SIZE) as u8, pattern: Pattern::ZERO, zeros: 0 });
+        let by_warp =
+            Shape::Affine(Affine { rows: self.lanes.div_ceil(WARP_SIZE) as u8, pattern: Pattern::ZERO, zeros: 0 });
         match inst.op {
             Op::Special(Special::ThreadId(axis)) => self.thread_id(axis),
             Op::Special(Special::WarpId) => {
                 let pattern = self.patterns.intern(ty, |lane| (lane / WARP_SIZE) as i64);
-                Some(Shape::Affine(Affine { rows: 1, pattern, zeros: (self.lanes / WARP_SIZE).ilog2() as u8 }))
+                Some(Shape::Affine(Affine { rows: 1, pattern, zeros: self.lanes.div_ceil(WARP_SIZE).ilog2() as u8 }))
             }
             Op::Special(Special::WarpLocalBase) => Some(by_warp),
             Op::Special(_) | Op::Symbol(_) | Op::ActiveMask | Op::FirstActive | Op::Barrier(_) => uniform_if(true),

@@ -80,6 +80,10 @@ impl Lowering<'_> {
     fn lower_run(&mut self, run: &[(Value, Reach)]) {
         let (slices, registers) = (self.out.slices(), self.out.target.vector_registers());
         let pressure = self.pressure(run);
+        // Four chains of operations at once are worth a few spills. Two slices of 64-bit values are as many.
+        let is_narrow = self.out.target.has_masks()
+            && run.iter().all(|&(value, reach)| reach == Reach::Once || self.ty(value) != Type::B64);
+        let registers = if is_narrow { registers * 3 / 2 } else { registers };
         let together = std::iter::successors(Some(slices), |count| Some(count / 2))
             .find(|&count| count == 1 || count * pressure <= registers);
         let together = together.unwrap_or(1);

@@ -119,7 +119,7 @@ impl Lowering<'_> {
         // So would any beyond one variable, to which the checker holds an access.
         let is_exact = matches!(inst.op, Op::Check(_)) && access.space == Space::Generic;
         let is_sparse = is_sparse || is_exact && !self.shapes.of[address].is_uniform();
-        let is_near = is_near && (!is_sparse || self.active == Operand::ALL || self.is_valid(address, access, true));
+        let is_near = is_near && (!is_sparse || self.is_full() || self.is_valid(address, access, true));
         // Nothing would guard an unchecked index against wrapping.
         is_near && !self.needs_service(address, access) && !(access.space == Space::Checked && index.is_some())
     }
@@ -206,11 +206,20 @@ impl Lowering<'_> {
             };
             let (site, pointer) =
                 self.open_checks.get(&key).copied().filter(|_| self.out.conditional_depth == 0).unwrap_or_else(|| {
-                    let site =
-                        self.out.site(Service::Check(SpanCheck::new(access.space, align.into(), lanes, linear.index)));
-                    let pointer = self.out.new_vreg(Class::Scalar);
-                    self.out.write(pointer, Lop::Check(site), &[base.variable(), index.variable(), self.active]);
-                    (site, pointer)
+                    // A row with no active lane gets a harmless pointer instead.
+                    let has_lanes = linear.rows.len() == 1 || self.is_full();
+                    let kept =
+                        base.reg.filter(|_| has_lanes && linear.index.is_none() && access.space == Space::Generic);
+                    let check = SpanCheck::new(access.space, align.into(), lanes, linear.index, kept.is_some());
+                    let (site, args) =
+                        (self.out.site(Service::Check(check)), [base.variable(), index.variable(), self.active]);
+                    match kept {
+                        Some(base) => {
+                            self.out.act(Lop::Check(site), &args);
+                            (site, base)
+                        }
+                        None => (site, self.out.here(Class::Scalar, Lop::Check(site), &args)),
+                    }
                 });
             if self.out.conditional_depth == 0 {
                 self.open_checks.insert(key, (site, pointer));

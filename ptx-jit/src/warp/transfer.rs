@@ -70,7 +70,7 @@ impl Lowering<'_> {
             _ => this.store_slice(&inst.args[1..], span, slice, whole),
         };
         let is_own_memory = span.is_padded || access.space == Space::Checked;
-        if self.active == Operand::ALL || !is_write(inst) && is_own_memory {
+        if self.is_full() || !is_write(inst) && is_own_memory {
             return go(self, true);
         }
         // A mask serves the plain forms, but shuffled vectors need all lanes to be valid.
@@ -94,7 +94,7 @@ impl Lowering<'_> {
             registers
         };
         self.choose(
-            Test(Cond::Ne, self.out.bits, self.active, Operand::ALL),
+            Test(Cond::Ne, self.out.bits, self.active, self.out.full()),
             true,
             |this| arm(this, true),
             |this| arm(this, false),
@@ -165,7 +165,7 @@ impl Lowering<'_> {
         registers.into_iter().flatten().collect()
     }
 
-    fn load_once(&mut self, op: Lop, args: &[Operand]) -> Operand {
+    pub(super) fn load_once(&mut self, op: Lop, args: &[Operand]) -> Operand {
         *self.loaded.entry((op, args.into())).or_insert_with(|| self.out.here(Class::Vector, op, args).into())
     }
 

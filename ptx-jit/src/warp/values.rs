@@ -101,6 +101,10 @@ impl Lowering<'_> {
         self.sum(self.ty(value), base)
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.active == self.out.full()
+    }
+
     pub(super) fn has_bits(&self, value: Value) -> bool {
         self.shapes.fixed[value].is_some() || matches!(self.reps[value], Rep::Bits(_))
     }
@@ -109,7 +113,8 @@ impl Lowering<'_> {
     pub(super) fn bits(&mut self, value: Value) -> Operand {
         if self.shapes.fixed[value].is_some() {
             let set = (0..self.out.lanes).filter(|&lane| self.shapes.fixed_lane(value, lane) == Some(1));
-            return Operand::Imm(self.out.bits.signed(set.fold(0, |bits, lane| bits | 1 << lane)));
+            let bits = Operand::Imm(self.out.bits.signed(set.fold(0, |bits, lane| bits | 1 << lane)));
+            return if bits == self.out.full() { Operand::ALL } else { bits };
         }
         match self.reps[value].clone() {
             Rep::Bits(bits) => bits,

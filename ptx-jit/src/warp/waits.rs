@@ -183,6 +183,7 @@ impl Lowering<'_> {
 
     fn with_all_members(&mut self, value: Value, inst: &Inst, kind: Collective) -> Registers {
         let (is_by_warp, warps) = (self.shapes.of[value].rows().is_some(), (0..self.out.lanes).step_by(WARP_SIZE));
+        let warp_lanes = self.shapes.variant.warp_lanes();
         match kind {
             Collective::Sync => Registers::new(),
             Collective::Ballot => {
@@ -198,7 +199,7 @@ impl Lowering<'_> {
                         continue;
                     }
                     let (votes, width) = (self.out.splat(B32, votes), self.out.target.lanes());
-                    for slice in first / width..(first + WARP_SIZE) / width {
+                    for slice in first / width..(first + warp_lanes) / width {
                         let members = self.part(inst.args[0], slice);
                         registers.push(self.out.vector_int(And, B32, members, votes));
                     }
@@ -214,7 +215,7 @@ impl Lowering<'_> {
             }
             Collective::Shuffle => {
                 let sources = self.parts(inst.args[1]);
-                let each = WARP_SIZE / self.out.target.lanes();
+                let each = warp_lanes / self.out.target.lanes();
                 (0..sources.len())
                     .map(|slice| self.shuffle(&sources[slice / each * each..][..each], inst.args[2], slice))
                     .collect()
@@ -228,7 +229,7 @@ impl Lowering<'_> {
         if self.shapes.fixed[lanes].is_some() {
             let lanes = (slice * width..)
                 .take(width)
-                .map(|lane| self.shapes.fixed_lane(lanes, lane).map(|from| from as usize % WARP_SIZE));
+                .map(|lane| self.shapes.fixed_lane(lanes, lane).map(|from| from as usize % (width * sources.len())));
             let picked = self
                 .out
                 .pick(&lanes.map(|from| from.map(|from| (sources[from / width], from % width))).collect::<Vec<_>>());

@@ -6,7 +6,7 @@ use super::scalars::{Alu, LEA, MOV, MOVSXD, condition_code};
 use super::{CONTEXT, Emitter, RAX, RDX};
 use crate::alloc::Place;
 use crate::emit::{Emit, Mode};
-use crate::ir::Type;
+use crate::ir::{Cond, Type};
 use crate::jit::lir::{Fence, Lop, SiteId};
 use crate::jit::site::{Service, Window};
 use crate::jit::{Frame, NO_SITE, window_address};
@@ -81,6 +81,7 @@ impl Emitter<'_> {
         match op {
             Lop::Label(label) => dynasm!(self.out.asm; .arch x64; =>self.labels[label]),
             Lop::Jump(label) => dynasm!(self.out.asm; .arch x64; jmp =>self.labels[label]),
+            Lop::Branch(_, Cond::Ne, _) if args[0] == args[1] => {}
             Lop::Branch(label, cond, ty) => {
                 self.compare(ty, args[0], args[1]);
                 self.jump_if(condition_code(cond), self.labels[label]);
@@ -139,6 +140,7 @@ impl Emitter<'_> {
     pub(super) fn check(&mut self, site: SiteId, dst: u8, args: &[Place]) {
         let Service::Check(check) = &self.sites[site].service else { unreachable!("it was made as one") };
         let [entry, back] = [(); 2].map(|()| self.out.asm.new_dynamic_label());
+        let dst = if check.keeps_base { RAX } else { dst };
         if let Some(index) = check.index {
             let (least, most) = check.index_range;
             let source = self.in_register(args[1], false, RAX);
@@ -166,7 +168,7 @@ impl Emitter<'_> {
             self.out.plain(true, if check.space.address_type() == Type::B32 { MOVSXD } else { MOV }, dst, base);
         }
         let field = |offset: usize| Place::Memory(window_address(site).plus(offset as i64));
-        self.out.plain(true, MOV, RAX, dst);
+        (dst != RAX).then(|| self.out.plain(true, MOV, RAX, dst));
         self.alu(Alu::Sub, true, RAX, field(offset_of!(Window, start)));
         if check.align > 1 {
             self.rotate_right(RAX, RAX, check.align.ilog2());

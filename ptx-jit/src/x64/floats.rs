@@ -15,6 +15,18 @@ const UNORDERED: u8 = 0x03;
 const ORDERED: u8 = 0x07;
 const GREATER: u8 = 0x1e;
 
+fn binary(op: FloatOp, wide: bool) -> Form {
+    let form = match op {
+        FloatOp::Add => ADDPS,
+        FloatOp::Sub => SUBPS,
+        FloatOp::Mul => MULPS,
+        FloatOp::Div => DIVPS,
+        FloatOp::Raise => SCALEFPS,
+        _ => unreachable!("{op:?} is not one plain instruction"),
+    };
+    form.double(wide)
+}
+
 impl Emitter<'_> {
     /// Sets MXCSR for an instruction, and gives the rounding that it must carry itself.
     fn prepare(&mut self, op: Lop) -> Option<u8> {
@@ -27,25 +39,37 @@ impl Emitter<'_> {
         match op {
             Lop::Float(kind, mode, ty) => {
                 let (wide, rounding) = (ty == Type::B64, self.prepare(op));
-                let binary = match kind {
-                    FloatOp::Add => ADDPS,
-                    FloatOp::Sub => SUBPS,
-                    FloatOp::Mul => MULPS,
-                    FloatOp::Div => DIVPS,
+                match kind {
                     FloatOp::Fma => unreachable!("it has an operation of its own"),
-                    FloatOp::Sqrt => {
-                        return self.out.vector(SQRTPS.double(wide).rounding(rounding), dst, 0, reg(args[0]));
-                    }
+                    FloatOp::Sqrt => self.out.vector(SQRTPS.double(wide).rounding(rounding), dst, 0, reg(args[0])),
                     FloatOp::Round => {
                         let form = if wide { ROUNDPD } else { ROUNDPS }.wide(wide).imm(mode.rounding as u8 | 8);
-                        return self.out.vector(form, dst, 0, reg(args[0]));
+                        self.out.vector(form, dst, 0, reg(args[0]))
                     }
-                    FloatOp::Min | FloatOp::Max => {
-                        return self.extremum(kind == FloatOp::Max, ty, dst, reg(args[0]), args[1]);
-                    }
-                    FloatOp::RsqrtApprox => return self.reciprocal_root(dst, reg(args[0]), mode.denormals),
-                };
-                self.out.vector(binary.double(wide).rounding(rounding), dst, reg(args[0]), rm(args[1]));
+                    FloatOp::Min | FloatOp::Max => self.extremum(kind == FloatOp::Max, ty, dst, reg(args[0]), args[1]),
+                    FloatOp::RsqrtApprox => self.reciprocal_root(dst, reg(args[0]), mode.denormals),
+                    _ => self.out.vector(binary(kind, wide).rounding(rounding), dst, reg(args[0]), rm(args[1])),
+                }
+            }
+            Lop::Extremum(is_max, _, ty) => {
+                self.prepare(op);
+                self.out.vector(
+                    if is_max { MAXPS } else { MINPS }.double(ty == Type::B64),
+                    dst,
+                    reg(args[0]),
+                    rm(args[1]),
+                );
+            }
+            Lop::MergedFloat(kind, _, ty) => {
+                let form = binary(kind, ty == Type::B64).rounding(self.prepare(op));
+                self.merged(form, dst, args);
+            }
+            Lop::MergedFused([product, addend], _, ty) => {
+                let form = FMADD231PS
+                    .next(4 * u8::from(product) + 2 * u8::from(addend))
+                    .wide(ty == Type::B64)
+                    .rounding(self.prepare(op));
+                self.merged(form, dst, args);
             }
             Lop::Fused([product, addend], _, ty) => {
                 let (rounding, signs) = (self.prepare(op), 4 * u8::from(product) + 2 * u8::from(addend));
@@ -85,31 +109,12 @@ impl Emitter<'_> {
         }
     }
 
-    /// `vminps` gives its second operand for a NaN or two zeros, and `vrangeps` does not ignore a signalling NaN.
     fn extremum(&mut self, is_max: bool, ty: Type, dst: u8, a: u8, b: Place) {
         let (wide, t0, t1) = (ty == Type::B64, self.t0, self.t1);
-        let native = if is_max { MAXPS } else { MINPS }.double(wide);
-        if let Rm::Constant(index) = rm(b) {
-            let words = &self.out.constants[index as usize];
-            let value = |words: &[u32]| {
-                if wide {
-                    f64::from_bits(u64::from(words[0]) | u64::from(words[1]) << 32)
-                } else {
-                    f32::from_bits(words[0]).into()
-                }
-            };
-            let wins_ties = |value: f64| !value.is_nan() && (value != 0.0 || value.is_sign_positive() == is_max);
-            if words.chunks(1 + usize::from(wide)).map(value).all(wins_ties) {
-                return self.out.vector(native, dst, a, rm(b));
-            }
-        }
         if self.out.evex {
-            let one = self.out.splat(wide, if wide { 1f64.to_bits() } else { 1f32.to_bits().into() });
-            let b = self.vector_in_register(b, t1);
-            self.out.vector(MULPS.double(wide), t0, a, one);
-            self.out.vector(MULPS.double(wide), t1, b, one);
-            return self.out.vector(RANGEPS.wide(wide).imm(4 | u8::from(is_max)), dst, t0, t1);
+            return self.out.vector(RANGEPS.wide(wide).imm(4 | u8::from(is_max)), dst, a, rm(b));
         }
+        let native = if is_max { MAXPS } else { MINPS }.double(wide);
         let b = self.vector_in_register(b, t1);
         self.out.vector(native, dst, a, b);
         self.out.vector(native, t0, b, a);

@@ -3,10 +3,10 @@
 use super::encode::{Mem, Rm};
 use super::forms::*;
 use super::scalars::{LEA, MOV, MOVSXD};
-use super::{CONTEXT, Emitter, RAX, RDX, SPARE_MASK, anchor_register, reg};
+use super::{CONTEXT, Emitter, RAX, RDX, SPARE_MASK, anchor_register, anchored, reg};
 use crate::alloc::Place;
 use crate::ir::Type;
-use crate::jit::lir::{At, Elements, Indexing, Lop};
+use crate::jit::lir::{At, Elements, Indexing, Lop, Quads};
 use crate::runtime::Context;
 use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 use std::mem::offset_of;
@@ -63,6 +63,7 @@ impl Emitter<'_> {
             }
             Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
             Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
+            Lop::LoadQuads(quads) => self.load_quads(quads, dst, args[0]),
             Lop::Gather(elements, indexing) => self.gather(elements, indexing, dst, args),
             Lop::Scatter(elements, indexing) if self.out.evex && elements.size >= 4 => {
                 self.consumable_mask(args[3], Type::B32);
@@ -152,6 +153,17 @@ impl Emitter<'_> {
             true => this.out.vector(form.merging(SPARE_MASK), dst, 0, from),
             false => this.out.vex(form, dst, this.t0, from),
         });
+    }
+
+    fn load_quads(&mut self, Quads { at, scale, indices, step }: Quads, dst: u8, pointer: Place) {
+        let from = self.indexed(at, pointer, RDX, Indexing { ty: Type::B32, scale });
+        for quad in 0..self.target.lanes() as u8 / 4 {
+            self.out.plain(true, MOVSXD, RDX, anchored(indices.plus(4 * i64::from(quad * step))));
+            match quad {
+                0 => self.out.vector(MOVUPS.length(0), dst, 0, from),
+                _ => self.out.vector(INSERTI128.imm(quad), dst, dst, from),
+            }
+        }
     }
 
     fn scatter_one_by_one(&mut self, Elements { at, size }: Elements, indexing: Indexing, args: &[Place]) {

@@ -58,13 +58,22 @@ impl Machine for X64 {
         // Rounding within an instruction needs registers.
         let rounds = |mode: FloatMode| mode.rounding != Rounding::Nearest;
         match op {
-            Lop::Float(_, mode, _) | Lop::Fused(_, mode, _) if rounds(mode) => 0,
+            Lop::Float(_, mode, _)
+            | Lop::Fused(_, mode, _)
+            | Lop::MergedFloat(_, mode, _)
+            | Lop::MergedFused(_, mode, _)
+                if rounds(mode) =>
+            {
+                0
+            }
             Lop::Fused(..) => 0b111,
             Lop::VectorInt(IntOp::MulHighS | IntOp::MulHighU, _) => 0,
             Lop::VectorInt(..) | Lop::MulWide(_) | Lop::VectorCompare(..) | Lop::FloatCompare(..) | Lop::Float(..) => {
                 0b10
             }
-            Lop::VectorSelect(_) => 0b10,
+            Lop::VectorSelect(_) | Lop::TestBits(..) | Lop::Extremum(..) => 0b10,
+            Lop::MergedInt(..) | Lop::MergedFloat(..) | Lop::MergedFused(..) => 0b10,
+            Lop::Logic(_) => 0b111,
             Lop::Permute => 0b1,
             _ => 0,
         }
@@ -79,10 +88,10 @@ impl Machine for X64 {
     }
 
     fn clobbers_early(&self, op: Lop) -> bool {
-        matches!(
-            op,
-            Lop::Check(_) | Lop::Gather(..) | Lop::Float(FloatOp::RsqrtApprox | FloatOp::Min | FloatOp::Max, ..)
-        )
+        match op {
+            Lop::Float(FloatOp::Min | FloatOp::Max, ..) => self.0 == Target::Avx2,
+            _ => matches!(op, Lop::Check(_) | Lop::Gather(..) | Lop::Float(FloatOp::RsqrtApprox, ..)),
+        }
     }
 }
 
@@ -194,11 +203,12 @@ impl Emit for Emitter<'_> {
                 self.control(op, args)
             }
             Check(site) => self.check(site, dst, args),
-            Int(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros | TrailingZeros | Sext
-            | Trunc => self.scalar(op, dst, args),
+            Int(..) | AddShifted(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
+            | TrailingZeros | Sext | Trunc => self.scalar(op, dst, args),
             Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | HalfLoad(_) | VectorLoad(_) | VectorStore(_)
-            | Gather(..) | Scatter(..) => self.access(op, dst, args),
-            Float(..) | Fused(..) | FloatCompare(..) | Convert(..) => self.float(op, dst, args),
+            | LoadQuads(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
+            Float(..) | Fused(..) | Extremum(..) | MergedFloat(..) | MergedFused(..) | FloatCompare(..)
+            | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {
                 self.mask_operation(op, dst, args)
             }

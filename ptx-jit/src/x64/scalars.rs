@@ -113,6 +113,11 @@ impl Emitter<'_> {
             Lop::Int(op, ty) if op.is_division() => self.divide(op, ty == Type::B64, dst, args),
             Lop::Int(op, ty) if op.is_shift() => self.shift(op, ty, dst, args),
             Lop::Int(op, ty) => self.integer(op, ty, dst, args[0], args[1]),
+            Lop::AddShifted(amount, ty) => {
+                let wide = ty == Type::B64;
+                let (base, index) = (self.in_register(args[0], wide, RAX), self.in_register(args[1], wide, RDX));
+                self.out.plain(wide, LEA, dst, Mem { base, index: Some((index, amount)), displacement: 0 });
+            }
             Lop::SetIf(cond, ty, result) => {
                 self.compare(ty, args[0], args[1]);
                 self.out.plain(false, &[0x0f, 0x90 | condition_code(cond)], 0, RAX);

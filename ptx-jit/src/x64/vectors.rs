@@ -6,6 +6,7 @@ use super::{Emitter, RAX, SPARE_MASK, anchored, reg, rm};
 use crate::alloc::Place;
 use crate::ir::{Cond, IntOp, Type};
 use crate::jit::lir::{Home, Lop};
+use crate::warp::fuse::{INPUTS, evaluate};
 
 /// The members of the groups of shifts by an immediate.
 const ROTATE: u8 = 0;
@@ -17,6 +18,27 @@ const LEFT: u8 = 6;
 const INTERLEAVE_HALVES: u8 = 0b11_01_10_00;
 const EVEN_WORDS: u8 = 0b10_00_10_00;
 const ODD_WORDS: u8 = 0b11_01_11_01;
+
+/// For an operation that is one instruction on two vectors.
+fn integer_form(op: IntOp, wide: bool) -> Form {
+    let form = match op {
+        IntOp::Add => [PADDD, PADDQ][usize::from(wide)],
+        IntOp::Sub => [PSUBD, PSUBQ][usize::from(wide)],
+        IntOp::Mul => PMULLD,
+        IntOp::And => PAND,
+        IntOp::Or => POR,
+        IntOp::Xor => PXOR,
+        IntOp::Shl => PSLLVD,
+        IntOp::ShrU => PSRLVD,
+        IntOp::ShrS => PSRAVD,
+        IntOp::MinS => PMINSD,
+        IntOp::MinU => PMINUD,
+        IntOp::MaxS => PMAXSD,
+        IntOp::MaxU => PMAXUD,
+        _ => unreachable!("{op:?} has no vector form"),
+    };
+    form.wide(wide)
+}
 
 impl Emitter<'_> {
     pub(super) fn copy_vector(&mut self, dst: u8, from: impl Into<Rm>) {
@@ -147,6 +169,25 @@ impl Emitter<'_> {
             }
             Lop::DotHalves => self.out.vector(PMADDWD, dst, reg(args[0]), reg(args[1])),
             Lop::VectorLeadingZeros => self.out.vector(PLZCNTD, dst, 0, rm(args[0])),
+            Lop::MergedInt(op, ty) => self.merged(integer_form(op, ty == Type::B64), dst, args),
+            Lop::VectorCountOnes => self.out.vector(POPCNTD, dst, 0, rm(args[0])),
+            Lop::Logic(table) => self.logic(table, dst, [args[0], args[1], args[2]].map(rm)),
+            Lop::TestBits(any, ty) => self.out.vector(
+                if any { PTESTMD } else { PTESTNMD }.wide(ty == Type::B64),
+                dst,
+                reg(args[0]),
+                rm(args[1]),
+            ),
+            Lop::DotBytes => {
+                let (a, b) = (reg(args[1]), reg(args[2]));
+                let work = if dst == a || dst == b { self.t0 } else { dst };
+                self.copy_vector(work, reg(args[0]));
+                self.out.vector(PDPBUSD, work, a, b);
+                self.copy_vector(dst, work);
+            }
+            Lop::Interleave(high, ty) => {
+                self.out.vector(UNPCKLPS.next(high.into()).double(ty == Type::B64), dst, reg(args[0]), reg(args[1]))
+            }
             Lop::MulWide(signed) => {
                 self.out.vector(if signed { PMULDQ } else { PMULUDQ }.wide(true), dst, reg(args[0]), rm(args[1]))
             }
@@ -183,6 +224,22 @@ impl Emitter<'_> {
         }
     }
 
+    /// The instruction overwrites its first operand, and only its last may be in memory.
+    fn logic(&mut self, table: u8, dst: u8, operands: [Rm; 3]) {
+        let mut order = [0, 1, 2];
+        order.sort_by_key(|&index| (operands[index] != Rm::Reg(dst), !matches!(operands[index], Rm::Reg(_))));
+        let moved = [0, 1, 2].map(|index| INPUTS[order.iter().position(|&placed| placed == index).unwrap_or(0)]);
+        let [first, second, third] = order.map(|index| operands[index]);
+        let second = if let Rm::Reg(register) = second {
+            register
+        } else {
+            self.copy_vector(self.t0, second);
+            self.t0
+        };
+        self.copy_vector(dst, first);
+        self.out.vector(PTERNLOGD.imm(evaluate(table, &moved)), dst, second, third);
+    }
+
     fn splat(&mut self, dst: u8, wide: bool, scalar: Place) {
         let source = self.in_register(scalar, wide, RAX);
         if self.out.evex {
@@ -204,10 +261,10 @@ impl Emitter<'_> {
 
     fn vector_integer(&mut self, op: IntOp, wide: bool, dst: u8, a: u8, b: Place) {
         let (t0, t1) = (self.t0, self.t1);
-        let form: Form = match (op, b) {
-            (IntOp::Shl, Place::Imm(amount)) => return self.shift_by(LEFT, wide, dst, a, amount),
-            (IntOp::ShrU, Place::Imm(amount)) => return self.shift_by(RIGHT, wide, dst, a, amount),
-            (IntOp::ShrS, Place::Imm(amount)) => return self.shift_by(RIGHT_SIGNED, wide, dst, a, amount),
+        match (op, b) {
+            (IntOp::Shl, Place::Imm(amount)) => self.shift_by(LEFT, wide, dst, a, amount),
+            (IntOp::ShrU, Place::Imm(amount)) => self.shift_by(RIGHT, wide, dst, a, amount),
+            (IntOp::ShrS, Place::Imm(amount)) => self.shift_by(RIGHT_SIGNED, wide, dst, a, amount),
             (IntOp::MulHighS | IntOp::MulHighU, _) => {
                 let multiply = if op == IntOp::MulHighS { PMULDQ } else { PMULUDQ }.wide(true);
                 self.shift_by(RIGHT, true, t0, a, 32);
@@ -220,7 +277,7 @@ impl Emitter<'_> {
                     return self.out.vector(PERMI2D, dst, t0, t1);
                 }
                 self.out.vector(PSHUFD.imm(0b11_11_01_01), t0, 0, t0);
-                return self.out.vector(PBLENDD.imm(0b1010_1010), dst, t0, t1);
+                self.out.vector(PBLENDD.imm(0b1010_1010), dst, t0, t1)
             }
             (IntOp::Mul, _) if wide && !self.out.evex => {
                 self.out.vector(PSHUFD.imm(0b10_11_00_01), t0, 0, rm(b));
@@ -230,24 +287,19 @@ impl Emitter<'_> {
                 self.out.vector(PADDQ, t0, t0, t1);
                 self.shift_by(LEFT, true, t0, t0, 32);
                 self.out.vector(PMULUDQ, t1, a, rm(b));
-                return self.out.vector(PADDQ, dst, t0, t1);
+                self.out.vector(PADDQ, dst, t0, t1)
             }
-            (IntOp::Add, _) => [PADDD, PADDQ][usize::from(wide)],
-            (IntOp::Sub, _) => [PSUBD, PSUBQ][usize::from(wide)],
-            (IntOp::Mul, _) => PMULLD,
-            (IntOp::And, _) => PAND,
-            (IntOp::Or, _) => POR,
-            (IntOp::Xor, _) => PXOR,
-            (IntOp::Shl, _) => PSLLVD,
-            (IntOp::ShrU, _) => PSRLVD,
-            (IntOp::ShrS, _) => PSRAVD,
-            (IntOp::MinS, _) => PMINSD,
-            (IntOp::MinU, _) => PMINUD,
-            (IntOp::MaxS, _) => PMAXSD,
-            (IntOp::MaxU, _) => PMAXUD,
-            _ => unreachable!("{op:?} has no vector form"),
-        };
-        self.out.vector(form.wide(wide), dst, a, rm(b));
+            _ => self.out.vector(integer_form(op, wide), dst, a, rm(b)),
+        }
+    }
+
+    /// The operands are `(a, b, mask, old)`.
+    pub(super) fn merged(&mut self, form: Form, dst: u8, args: &[Place]) {
+        let (a, b, old) = (reg(args[0]), rm(args[1]), reg(args[3]));
+        let work = if dst != old && (dst == a || b == Rm::Reg(dst)) { self.t0 } else { dst };
+        self.copy_vector(work, old);
+        self.out.vector(form.merging(reg(args[2])), work, a, b);
+        self.copy_vector(dst, work);
     }
 
     fn vector_compare(&mut self, cond: Cond, wide: bool, dst: u8, mut a: u8, b: Place) {

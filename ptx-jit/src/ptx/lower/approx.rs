@@ -21,22 +21,15 @@ fn is_below<'a>(x: Val<'a>, bound: f64) -> Val<'a> {
     x.compares(FloatCond::LESS, bound, Denormals::Any)
 }
 
-/// For -126 <= x < 128.
-fn exp2_in_range(x: Val) -> Val {
+fn exp2(x: Val, flushes: bool) -> Val {
     // On -0.5..=0.5.
     const COEFFICIENTS: [f64; 7] = [1.0, LN_2, 0.24022648, 0.055503324, 0.009618437, 0.0013398875, 0.00015353362];
-    let whole = x.fadd(ROUNDER, ANY);
-    polynomial(x.fsub(whole.fsub(ROUNDER, ANY), ANY), &COEFFICIENTS) + (whole << 23)
-}
-
-fn exp2(x: Val, flushes: bool) -> Val {
     if !flushes {
         let is_small = is_below(x, -126.0);
         let scaled = exp2(is_small.select(x.fadd(64.0, ANY), x), true);
         return scaled.fmul(is_small.select(2f64.powi(-64), x.like(1.0)), IEEE);
     }
-    // The sum is infinite, or a NaN if `x` is one.
-    is_below(x, -126.0).select(0, is_below(x, 128.0).select(exp2_in_range(x), x.fadd(f64::INFINITY, ANY)))
+    polynomial(x.fsub(x.float(FloatOp::Round, ANY, &[]), ANY), &COEFFICIENTS).float(FloatOp::Raise, ANY, &[x])
 }
 
 /// Makes denormals normal by a factor of 2^24, and tells which were.
@@ -93,8 +86,8 @@ fn cosine(x: Val, _flushes: bool) -> Val {
 fn hyperbolic_tangent(x: Val, flushes: bool) -> Val {
     let magnitude = x.magnitude();
     let near = polynomial(x.fmul(x, ANY), &[1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0]).fmul(x, ANY);
-    let power = exp2_in_range(magnitude.fmul(2.0 * LOG2_E, ANY));
-    let far = is_below(magnitude, 10.0).select(power.fadd(1.0, ANY).reciprocal(ANY).fma(-2.0, 1.0, ANY), x.like(1.0));
+    let power = exp2(magnitude.fmul(2.0 * LOG2_E, ANY), true);
+    let far = power.fadd(1.0, ANY).reciprocal(ANY).fma(-2.0, 1.0, ANY);
     let is_far = magnitude.compares(FloatCond::GREATER, 0.25, Denormals::Any);
     odd_function(x, flushes, is_far.select(far | x.sign(), near))
 }
