@@ -49,6 +49,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    #[inline]
     pub fn new(ty: Type, address: u64, [rows, columns]: [usize; 2], steps: [i64; 2]) -> Self {
         let (packed, symmetric, hermitian, unit_diagonal, conjugated) = Default::default();
         let (batch, origin, band) = (Batch::Strided(0), 0, [usize::MAX; 2]);
@@ -153,6 +154,7 @@ impl Matrix {
     }
 
     /// Whether a part that is not empty is all stored as it reads, with constant steps.
+    #[inline]
     pub(crate) fn is_plain(&self, rows: &Span, columns: &Span) -> bool {
         let meets_diagonal = rows.start < columns.end && columns.start < rows.end;
         let stored = |row, column| matches!(self.entry(row, column), Entry::Stored);
@@ -220,6 +222,7 @@ impl Scalar {
         }
     }
 
+    #[inline]
     pub fn read(&self, memory: &dyn Memory) -> Result<Value> {
         match self {
             Self::Known(value) => Ok(*value),

@@ -89,6 +89,7 @@ impl Matrix {
         Members { matrix: self, element, reach: [(first as u64).wrapping_mul(element), bytes] }
     }
 
+    #[inline]
     pub(crate) fn plain_members<T: Number>(&self) -> PlainMembers<'_, T> {
         assert!(self.ty == T::TYPE && self.is_plain(&(0..self.rows), &(0..self.columns)));
         PlainMembers(self.members(), PhantomData)

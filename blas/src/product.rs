@@ -57,6 +57,7 @@ pub struct Product {
 
 impl Product {
     /// Updates `c`, computing in its type.
+    #[inline]
     pub fn new(alpha: Scalar, a: Matrix, b: Matrix, beta: Scalar, c: Matrix) -> Self {
         Self {
             compute: c.ty,

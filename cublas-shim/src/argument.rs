@@ -126,12 +126,14 @@ impl Arg {
         ensure(self.step != 0).map(|()| self.vector(length))
     }
 
+    #[inline(always)]
     pub(crate) fn matrix(self, size: [usize; 2]) -> Result<Matrix> {
         ensure(self.step >= (size[0] as i64).max(1))?;
         Ok(Matrix::new(self.ty(), self.address, size, [1, self.step]).batched(self.batch))
     }
 
     /// The matrix that has this size after `op`.
+    #[inline(always)]
     pub(crate) fn matrix_after(self, op: Op, [rows, columns]: [usize; 2]) -> Result<Matrix> {
         Ok(op.apply(self.matrix(if op.transposes { [columns, rows] } else { [rows, columns] })?))
     }

@@ -30,6 +30,7 @@ pub(crate) fn check_types(compute: Type, [a, b, c]: [Type; 3]) -> Result {
 }
 
 /// Nothing, if the result is empty.
+#[inline(always)]
 fn product(call: &Call, ops: [u32; 2], size: [i64; 3], [alpha, a, b, beta, c]: [Arg; 5]) -> Result<Option<Product>> {
     let [rows, columns, depth] = sizes(size)?;
     let aligned = [a, b].iter().all(|operand| (operand.address() | operand.spacing() as u64).is_multiple_of(4));
