@@ -155,7 +155,7 @@ def rows() -> dict[str, Callable[[bool], None]]:
     sized: list[tuple[Callable[[Any, bool], Step], str, list[float]]] = [
         (cupy, "cupy", [1000, 4_000_000]),
         (numba, "numba.cuda", [1000, 4_000_000]),
-        (pycuda, "pycuda.driver", [1000, 4_000_000]),
+        (pycuda, "pycuda", [1000, 4_000_000]),
         (xgboost, "xgboost", [1000, 200_000]),
         (pytorch, "torch", [32, 512]),
         (openmm, "openmm.app", [2, 4]),

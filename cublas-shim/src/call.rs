@@ -68,7 +68,11 @@ impl Call {
     pub(crate) fn scalar(&self, scalar: Arg) -> Result<Scalar> {
         let (ty, address) = (scalar.ty(), scalar.if_given().ok_or(Error::InvalidValue)?.address());
         // SAFETY: in that mode the caller vouches for a number of this type.
-        Ok(if self.scalars_are_on_host() { Scalar::Known(unsafe { ty.read(address) }) } else { Scalar::at(ty, address) })
+        Ok(if self.scalars_are_on_host() {
+            Scalar::Known(unsafe { ty.read(address) })
+        } else {
+            Scalar::at(ty, address)
+        })
     }
 
     pub(crate) fn launch(&self, job: impl Job + 'static) -> Result {

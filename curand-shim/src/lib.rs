@@ -75,7 +75,8 @@ exports! {
     curandSetGeneratorOrdering(handle: u64, order: u32) = change(handle, |generator| generator.set_order(order));
     curandSetQuasiRandomGeneratorDimensions(handle: u64, count: u32)
         = change(handle, |generator| generator.set_dimensions(count));
-    curandGenerateSeeds(handle: u64) = change(handle, |generator| generator.start().map(drop));
+    curandGenerateSeeds(handle: u64)
+        = nvidia::seed_its_own(handle).unwrap_or_else(|| change(handle, |generator| generator.start().map(drop)));
 
     curandGenerate(handle: u64, to: u64, count: usize) = generate(handle, to, count, Bits);
     curandGenerateLongLong(handle: u64, to: u64, count: usize) = generate(handle, to, count, LongBits);
@@ -90,7 +91,10 @@ exports! {
     curandGenerateLogNormalDouble(handle: u64, to: u64, count: usize, mean: f64, deviation: f64)
         = generate(handle, to, count, NormalDouble { mean, deviation, log: true });
     curandGeneratePoisson(handle: u64, to: u64, count: usize, mean: f64)
-        = generate(handle, to, count, Poisson(poisson::Poisson::new(if count == 0 { 1.0 } else { mean })?));
+        = nvidia::poisson_of_its_own(handle, to, count, mean).unwrap_or_else(|| match count {
+            0 => generate(handle, to, 0, Bits),
+            _ => generate(handle, to, count, Poisson(poisson::Poisson::new(mean)?)),
+        });
     curandGeneratePoissonMethod() = Missing;
 
     curandCreatePoissonDistribution(mean: f64, address: Ptr<u64>) = address.write_with(|| poisson::upload(mean));

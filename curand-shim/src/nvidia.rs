@@ -7,6 +7,7 @@ use crate::{Error, Result};
 use libloading::os::unix::{Library, RTLD_LAZY};
 use native_tasks::{Fault, Job, Memory};
 use parking_lot::Mutex;
+use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_uint};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -92,6 +93,21 @@ pub fn table(function: &str, result: u64, set: u32) -> Result {
     unsafe { call!(function, result => u64, set => u32) }
 }
 
+/// Its functions call these two by name, and so reach ours with their own generators.
+pub fn seed_its_own(handle: u64) -> Option<Result> {
+    // SAFETY: that is the function's signature, and the handle is live.
+    (handle != 0 && handle == IN_USE.get()).then(|| unsafe { call!("curandGenerateSeeds", handle => u64) })
+}
+
+pub fn poisson_of_its_own(handle: u64, address: u64, count: usize, mean: f64) -> Option<Result> {
+    // SAFETY: as above, and the other arguments are those that it was given.
+    let forward =
+        || unsafe { call!("curandGeneratePoisson", handle => u64, address => u64, count => usize, mean => f64) };
+    (handle != 0 && handle == IN_USE.get()).then(forward)
+}
+
+thread_local!(static IN_USE: Cell<u64> = const { Cell::new(0) });
+
 struct HostGenerator(u64);
 
 impl HostGenerator {
@@ -121,7 +137,8 @@ impl HostGenerator {
                 unsafe { call!($name, self.0 => u64, address => u64, count => usize $(, $argument => $type)*) }
             };
         }
-        match *distribution {
+        IN_USE.set(self.0);
+        let outcome = match *distribution {
             Distribution::Bits => generate!("curandGenerate"),
             Distribution::LongBits => generate!("curandGenerateLongLong"),
             Distribution::Uniform => generate!("curandGenerateUniform"),
@@ -135,7 +152,9 @@ impl HostGenerator {
                 generate!(name, mean => f64, deviation => f64)
             }
             Distribution::Poisson(ref poisson) => generate!("curandGeneratePoisson", poisson.mean => f64),
-        }
+        };
+        IN_USE.set(0);
+        outcome
     }
 }
 
