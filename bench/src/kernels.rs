@@ -142,7 +142,8 @@ pub fn checks(session: &mut Session) {
     let (table, mut rows) =
         (Table::new("How many times longer a launch takes under the checker.", 24, &headings), Vec::new());
     for name in session.selected_names(&program) {
-        let figures = ["0", "memory", "all"]
+        // The harness frees nothing, and `leak` costs nothing before the exit.
+        let figures = ["0", "memory", "memory,init,race,sync"]
             .map(|kinds| session.measure(on_softwarp(&program).args(["cuda", &name]).env("SOFTWARP_CHECK", kinds)));
         for size in ["small", "large"] {
             let [plain, memory, all] = figures.each_ref().map(|figures| figures.get(&name, size));

@@ -3,11 +3,13 @@
 //! A format is a letter and then a size or a key into the generated table, with a `*` in front for a pointer to such
 //! a value. The letters stand for unsigned, signed, hexadecimal, float, string, enumeration and record.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 const LONGEST_STRING: usize = 1024;
+const MOST_WORDS: usize = 16;
 /// The runtime looks up every function as it starts, which would bury the program's calls.
 const LOOK_UP: &str = "cuGetProcAddress";
 
@@ -16,6 +18,8 @@ static TABLE: LazyLock<HashMap<&str, &str>> =
 
 /// The names of kernels, by the handles that calls have given for them.
 static KERNELS: Mutex<BTreeMap<u64, String>> = Mutex::new(BTreeMap::new());
+
+thread_local!(static KERNEL_ARGUMENTS: Cell<Option<String>> = const { Cell::new(None) });
 
 #[inline]
 pub fn is_on() -> bool {
@@ -95,6 +99,30 @@ impl Decoder<'_> {
     }
 }
 
+/// PTX knows only widths, so 64-bit integers show as pointers do, and structures as words.
+fn show_kernel_argument((bytes, is_float): (&[u8], bool)) -> String {
+    let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+    match (bytes.len(), is_float) {
+        (4, true) => format!("{:?}", f32::from_bits(number(bytes) as u32)),
+        (8, true) => format!("{:?}", f64::from_bits(number(bytes))),
+        (..=4, _) => (number(bytes) as i32).to_string(),
+        (..=8, _) => format!("{:#x}", number(bytes)),
+        (size, _) => {
+            let words = bytes.chunks(if size.is_multiple_of(8) { 8 } else { 4 });
+            let more = (words.len() > MOST_WORDS).then(|| "...".into());
+            let shown: Vec<_> = words.take(MOST_WORDS).map(|word| format!("{:#x}", number(word))).chain(more).collect();
+            format!("{{{}}}", shown.join(", "))
+        }
+    }
+}
+
+/// For the line of the call in progress: the bytes of each, and whether it is a float.
+#[cold]
+pub fn note_kernel_arguments<'a>(arguments: impl Iterator<Item = (&'a [u8], bool)>) {
+    let shown = arguments.map(show_kernel_argument).collect::<Vec<_>>().join(", ");
+    let _ = KERNEL_ARGUMENTS.try_with(|noted| noted.set(Some(shown)));
+}
+
 /// `function` names the signature, and `arguments` holds the address of each argument.
 #[cold]
 pub fn print(symbol: &str, function: &str, arguments: &[*const ()], status: u32) {
@@ -105,7 +133,10 @@ pub fn print(symbol: &str, function: &str, arguments: &[*const ()], status: u32)
     let mut decoder = Decoder { kernels: &kernels, has_failed: status != 0, kernel: None };
     let show =
         |((name, format), &address)| format!("{name}={}", decoder.show(format, address as u64).unwrap_or("?".into()));
-    let shown: Vec<_> = items(function).zip(arguments).map(show).collect();
+    let mut shown: Vec<_> = items(function).zip(arguments).map(show).collect();
+    shown.extend(
+        KERNEL_ARGUMENTS.try_with(Cell::take).ok().flatten().map(|arguments| format!("arguments=({arguments})")),
+    );
     let gives_kernel = status == 0 && ["GetFunction", "GetKernel"].iter().any(|end| function.ends_with(end));
     if let (Some(name), Some(&output)) = (decoder.kernel.filter(|_| gives_kernel), arguments.first()) {
         let symbol = cpp_demangle::Symbol::new(&name).ok().filter(|_| name.starts_with("_Z"));

@@ -1,6 +1,6 @@
 //! Copies and fills of up to three dimensions.
 
-use crate::check::checking;
+use crate::check::{checking, note_refused_transfer};
 use crate::memory::{Kind, Memory};
 use crate::profile::{self, Label};
 use crate::schedule::Pieces;
@@ -46,7 +46,7 @@ impl Endpoint {
         Error::InvalidValue.unless(depth == 1 || fits(self.offset[1], height, self.rows_per_layer))?;
         let span = || Some(self.row(0, 0)?..self.row(height - 1, depth - 1)?.checked_add(width)?);
         let span = span().filter(|_| self.base != 0).ok_or(Error::InvalidValue)?;
-        match memory.kind_of(&span)? {
+        match memory.kind_of(&span).inspect_err(|_| note_refused_transfer(&span))? {
             None if self.on_device => Err(Error::InvalidValue),
             kind => Ok(kind),
         }

@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 pub struct Parameter {
     pub offset: u32,
     pub size: u32,
+    pub is_float: bool,
 }
 
 /// What a launcher must know of a kernel.

@@ -56,7 +56,9 @@ fn gdb_steps_through_a_chosen_thread_and_shows_its_variables() {
         "exited normally",
     ];
     for engine in ["jit", "interpreter"] {
-        assert_in_order(&debug("-G", &["--engine", engine], commands), &parts);
+        let text = debug("-G", &["--engine", engine], commands);
+        assert_in_order(&text, &parts);
+        assert!(!text.contains("Value returned"), "{text}");
     }
 }
 
@@ -137,6 +139,7 @@ fn trace_decodes_the_calls_of_the_driver_and_the_runtime() {
         "cuMemAlloc_v2(dptr=&0x",
         ", bytesize=512) = CUDA_SUCCESS\n",
         "<smooth(float*, float const*, int, Weights, float*)>",
+        ", 128, 0x3e8000003f400000, 0x0)) = CUDA_SUCCESS\n",
         "ByteCount=512) = CUDA_ERROR_ILLEGAL_ADDRESS\n",
     ];
     assert_in_order(&driver, &parts);

@@ -2,6 +2,7 @@
 
 use super::{cuEventRecord, function_in};
 use crate::prelude::*;
+use cuda_abi::trace;
 use device::{Context, KernelInfo, KernelLaunch, LaunchShape, Operation};
 
 const EXTRA_END: u64 = 0;
@@ -55,6 +56,12 @@ pub fn kernel_launch(
 ) -> Result<Arc<KernelLaunch>> {
     let function = function_in(context, handle)?;
     let parameters = arguments.pack(function.kernel.info()?)?;
+    if trace::is_on() {
+        let each = function.kernel.info()?.parameters.iter();
+        trace::note_kernel_arguments(
+            each.map(|it| (&parameters[it.offset as usize..][..it.size as usize], it.is_float)),
+        );
+    }
     KernelLaunch::new(function, shape, parameters)
 }
 

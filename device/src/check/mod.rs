@@ -66,6 +66,19 @@ pub(crate) fn heap_gap() -> u64 {
     checking(CheckKind::Memory).map_or(0, |_| 16)
 }
 
+#[cold]
+pub(crate) fn note_refused_transfer(span: &Range<u64>) {
+    let problems = ["out-of-bounds copy or fill", "use after free, by a copy or fill"];
+    checking(CheckKind::Memory)
+        .inspect(|checker| checker.note_refusal(problems, span.start, span.end - span.start - 1));
+}
+
+#[cold]
+pub(crate) fn note_refused_free(address: u64) {
+    let problems = ["free of memory that this call cannot free", "double free"];
+    checking(CheckKind::Memory).inspect(|checker| checker.note_refusal(problems, address, 0));
+}
+
 impl Checker {
     /// # Safety
     /// The range is new memory of a zone, and is open.
@@ -127,11 +140,11 @@ impl Checker {
     /// A fill, or a copy from `source`. What is copied from unwritten memory stays unwritten.
     pub(crate) fn note_write(&self, address: u64, length: u64, source: Option<u64>) {
         use ptx_jit::Inspector;
-        let is_sound = |from: u64| {
-            self.written(from).is_none_or(|written| written.is_managed || written.is_marked(from..from + length))
-        };
-        if let Some(written) = self.written(address).filter(|_| source.is_none_or(is_sound)) {
-            written.mark(address..address + length);
+        let Some(written) = self.written(address) else { return };
+        let source = source.and_then(|from| Some((self.written(from)?, from..from + length)));
+        match source.filter(|(source, bytes)| !source.is_managed && !source.is_marked(bytes.clone())) {
+            Some((source, bytes)) => written.copy_marks(address, &source, bytes),
+            None => written.mark(address..address + length),
         }
     }
 
@@ -157,6 +170,17 @@ impl Checker {
     pub(crate) fn note_fault(&self, kind: CheckKind, problem: String, kernel: &str, events: Vec<Event>) {
         let report = Report { kernel: Some(kernel.into()), events, ..Report::new(kind, problem) };
         self.add(report, false).fetch_add(1, Relaxed);
+    }
+
+    /// For a call that has failed, whose status the program may well ignore. `problems` are for a live allocation and
+    /// for a freed one, and `offset` leads from `address` to the byte at fault.
+    fn note_refusal(&self, problems: [&str; 2], address: u64, offset: u64) {
+        let record = self.allocations.lock().nearest(address).filter(|record| record.range.contains(&address)).cloned();
+        if let Some(record) = record {
+            let (problem, host) = (problems[usize::from(record.freed.is_some())], HostTrace::capture().frames());
+            let memory = Some(record.describe(Some(address + if record.freed.is_some() { 0 } else { offset })));
+            self.add(Report { memory, host, ..Report::new(CheckKind::Memory, problem) }, true).fetch_add(1, Relaxed);
+        }
     }
 
     fn note_host_access(&self, address: u64, trace: &HostTrace) {

@@ -297,10 +297,14 @@ impl Memory {
 
     /// The allocation that starts at `address`, if it is the program's to free.
     pub(crate) fn freeable(&self, address: u64) -> Option<Arc<Allocation>> {
-        let found = self.find(address).filter(|found| found.address == address)?;
-        (matches!(found.owner, Owner::Program(_) | Owner::Pool(_) | Owner::Import(0, _))
-            && !self.pending_frees.lock().contains(address))
-        .then_some(found)
+        let is_freeable = |found: &Arc<Allocation>| {
+            found.address == address
+                && matches!(found.owner, Owner::Program(_) | Owner::Pool(_) | Owner::Import(0, _))
+                && !self.pending_frees.lock().contains(address)
+        };
+        let found = self.find(address).filter(is_freeable);
+        found.is_none().then(|| check::note_refused_free(address));
+        found
     }
 
     /// Frees the allocation that starts at `address`. False if there is none.

@@ -58,6 +58,30 @@ impl Written {
         }
     }
 
+    /// Gives the bytes from `to` on the marks that `range` has in `source`.
+    pub fn copy_marks(&self, to: u64, source: &Self, range: Range<u64>) {
+        let (mut stretches, shift) = (Vec::<Range<u64>>::new(), to.wrapping_sub(range.start));
+        let first = source.clip(range.clone()).start;
+        for (start, (word, bits)) in
+            (first - (first - source.range.start) % 64..).step_by(64).zip(source.words(range.clone()))
+        {
+            let mut marked = word.load(Relaxed) & bits;
+            while marked != 0 {
+                let from = marked.trailing_zeros();
+                let end = from + (marked >> from).trailing_ones();
+                marked &= u64::MAX.unbounded_shl(end);
+                let [from, end] = [from, end].map(|bit| (start + u64::from(bit)).wrapping_add(shift));
+                match stretches.last_mut().filter(|last| last.end == from) {
+                    Some(last) => last.end = end,
+                    None => stretches.push(from..end),
+                }
+            }
+        }
+        self.words(to..range.end.wrapping_add(shift)).for_each(|(word, bits)| _ = word.fetch_and(!bits, Relaxed));
+        self.marked_end.store(self.range.start, Relaxed);
+        stretches.into_iter().for_each(|stretch| self.mark(stretch));
+    }
+
     #[inline]
     pub fn is_marked(&self, range: Range<u64>) -> bool {
         self.words(range).all(|(word, bits)| word.load(Relaxed) & bits == bits)

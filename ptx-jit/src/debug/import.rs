@@ -14,6 +14,13 @@ pub struct Importer<'a, 'b> {
     references: Vec<(UnitEntryId, DwAt, UnitOffset)>,
 }
 
+/// nvcc mangles those of a scoped enumeration.
+fn enumerator_name(name: Written) -> Written {
+    let Written::String(text) = &name else { return name };
+    let whole = crate::demangle(&String::from_utf8_lossy(text), false);
+    Written::String(whole.rsplit("::").next().unwrap_or_default().into())
+}
+
 impl<'a, 'b> Importer<'a, 'b> {
     pub fn import(out: &'a mut Describer<'b>, input: &'b DebugInfo, functions: impl Iterator<Item = UnitOffset>) {
         let mut importer = Self { out, input, copies: FxHashMap::default(), references: Vec::new() };
@@ -66,6 +73,11 @@ impl<'a, 'b> Importer<'a, 'b> {
                     gimli::DW_AT_sibling | gimli::DW_AT_frame_base | gimli::DW_AT_address_class | gimli::DW_AT_ranges,
                     _,
                 ) => None,
+                // A stand-in returns nothing, so `finish` would show whatever its registers hold.
+                (gimli::DW_AT_type, _) if entry.tag == gimli::DW_TAG_subprogram => None,
+                (gimli::DW_AT_name, name) if entry.tag == gimli::DW_TAG_enumerator => {
+                    self.plain_value(name).map(enumerator_name)
+                }
                 (name, Read::UnitRef(UnitOffset(to)) | Read::DebugInfoRef(gimli::DebugInfoOffset(to))) => {
                     self.references.push((id, name, UnitOffset(to)));
                     None

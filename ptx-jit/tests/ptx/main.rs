@@ -13,4 +13,5 @@ mod matrix;
 mod ordering;
 mod refusals;
 mod texture;
+mod tools;
 mod traps;

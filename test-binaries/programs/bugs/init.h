@@ -140,3 +140,21 @@ PLANTED(rows_copied_with_the_wrong_pitch) {
     });
     OK(cudaFree(rows));
 }
+
+PLANTED(unwritten_in_a_vote) {
+    int *in = fresh(32), *out = fresh(32);
+    OK(cudaMemset(in, 0, 20 * sizeof(int)));
+    launch(1, 32, [=] __device__(int t) {
+        out[t] = __ballot_sync(all_lanes, (bug || t < 20) && in[t] > 0); // unwritten_in_a_vote: init: global
+    });
+}
+
+// What is written of the source looks just like what is not.
+PLANTED(unwritten_copied_over_written) {
+    char *source = fresh<char>(300), *target = zeroed<char>(300), *out = fresh<char>(200);
+    OK(cudaMemset(source + 5, 0xcd, bug ? 192 : 200));
+    OK(cudaMemcpy(target + 2, source + 1, 290, cudaMemcpyDeviceToDevice));
+    launch(1, 200, [=] __device__(int t) {
+        out[t] = target[t + 6] + 1; // unwritten_copied_over_written: init: global
+    });
+}

@@ -189,6 +189,26 @@ PLANTED(host_writes_a_device_pointer) {
     OK(cudaFree(value));
 }
 
+PLANTED(copy_of_too_much) {
+    int host[65] = {}, *values = fresh(64);
+    cudaMemcpy(values, host, 256 + bug, cudaMemcpyHostToDevice); // copy_of_too_much: memory: out-of-bounds copy
+}
+
+PLANTED(copy_after_free) {
+    int host, *value;
+    OK(cudaMalloc(&value, 4));
+    if (bug) OK(cudaFree(value));
+    cudaMemcpy(&host, value, 4, cudaMemcpyDeviceToHost); // copy_after_free: memory: use after free
+    if (!bug) OK(cudaFree(value));
+}
+
+PLANTED(double_free) {
+    int *value;
+    OK(cudaMalloc(&value, 4));
+    OK(cudaFree(value));
+    cudaFree(bug ? value : nullptr); // double_free: memory: double free
+}
+
 PLANTED(leak) {
     for (volatile int round = 0; round < 3; round++) {
         void *buffer;

@@ -248,10 +248,18 @@ impl Prober<'_> {
                 return self.access(step, access);
             }
             Op::Fence if tools.race => _ = self.probe(Probe::Fence(site), &[]),
-            Op::Barrier(_) if tools.race || tools.sync => return (self.barrier(step), own),
+            Op::Barrier(_) => {
+                self.note_use(shadows);
+                if tools.race || tools.sync {
+                    return (self.barrier(step), own);
+                }
+            }
             Op::Collective(collective) => {
                 if let Collective::Helper(helper @ (Helper::LoadTiles { .. } | Helper::StoreTiles)) = collective {
                     self.tiles(step, helper);
+                }
+                if matches!(collective, Collective::Ballot | Collective::Helper(Helper::Match | Helper::Reduce(_))) {
+                    self.note_use(shadows);
                 }
                 own.push(self.collective(step, collective));
             }

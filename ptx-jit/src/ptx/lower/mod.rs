@@ -114,7 +114,8 @@ impl KernelState {
             };
             let offset = info.parameter_bytes.next_multiple_of(align);
             info.parameter_bytes = limits::PARAMETER_BYTES.check(u64::from(offset) + size)? as u32;
-            info.parameters.push(Parameter { offset, size: size as u32 });
+            let is_float = parameter.layout.dimensions.is_empty() && parameter.layout.ty.is_float();
+            info.parameters.push(Parameter { offset, size: size as u32, is_float });
         }
         Ok(())
     }
