@@ -70,7 +70,7 @@ fn bugs_are_found_and_twins_pass(flags: &str, engine: Engine, alone: bool) {
                 && finding["problem"].as_str().unwrap().contains(words)
                 && lines.iter().all(|line| names(finding, line))
         };
-        let status = if kind == "leak" { 0 } else { FAILURE_STATUS };
+        let status = if kind == "leak" || words.starts_with("refused") { 0 } else { FAILURE_STATUS };
         if outcome.code != Some(status) || !report["findings"].as_array().unwrap().iter().any(fits) {
             failures.push(format!("{name}: expected {kind}: {words} at {lines:?}\n{outcome}"));
         }

@@ -8,9 +8,9 @@ const MOST_ADDRESSES: usize = 48;
 const MOST_FRAMES: usize = 8;
 const SYMBOLIZER_STACK_BYTES: usize = 4 << 20;
 const CUDA_LIBRARIES: [&str; 5] = ["libcuda.", "libcudart.", "libcublas", "libcufft.", "libcurand."];
-/// How the functions of a static CUDA runtime begin, of those that allocate or free.
-const RUNTIME_PREFIXES: [&str; 6] =
-    ["libcudart_static_", "__cudart", "cudaMalloc", "cudaHostAlloc", "cudaFree", "cudaDeviceReset"];
+/// How the functions of a static CUDA runtime begin, of those that allocate, free, copy or fill.
+const RUNTIME_PREFIXES: [&str; 7] =
+    ["libcudart_static_", "__cudart", "cudaMalloc", "cudaMem", "cudaHostAlloc", "cudaFree", "cudaDeviceReset"];
 
 /// Return addresses, innermost first.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]

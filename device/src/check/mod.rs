@@ -68,14 +68,14 @@ pub(crate) fn heap_gap() -> u64 {
 
 #[cold]
 pub(crate) fn note_refused_transfer(span: &Range<u64>) {
-    let problems = ["out-of-bounds copy or fill", "use after free, by a copy or fill"];
+    let problems = ["refused copy or fill, out of bounds", "refused copy or fill of freed memory"];
     checking(CheckKind::Memory)
         .inspect(|checker| checker.note_refusal(problems, span.start, span.end - span.start - 1));
 }
 
 #[cold]
 pub(crate) fn note_refused_free(address: u64) {
-    let problems = ["free of memory that this call cannot free", "double free"];
+    let problems = ["refused free", "refused double free"];
     checking(CheckKind::Memory).inspect(|checker| checker.note_refusal(problems, address, 0));
 }
 
@@ -172,14 +172,15 @@ impl Checker {
         self.add(report, false).fetch_add(1, Relaxed);
     }
 
-    /// For a call that has failed, whose status the program may well ignore. `problems` are for a live allocation and
+    /// For a call that has failed, which is a warning since the program may handle that. `problems` are for a live allocation and
     /// for a freed one, and `offset` leads from `address` to the byte at fault.
     fn note_refusal(&self, problems: [&str; 2], address: u64, offset: u64) {
         let record = self.allocations.lock().nearest(address).filter(|record| record.range.contains(&address)).cloned();
         if let Some(record) = record {
             let (problem, host) = (problems[usize::from(record.freed.is_some())], HostTrace::capture().frames());
             let memory = Some(record.describe(Some(address + if record.freed.is_some() { 0 } else { offset })));
-            self.add(Report { memory, host, ..Report::new(CheckKind::Memory, problem) }, true).fetch_add(1, Relaxed);
+            self.add(Report { memory, host, is_warning: true, ..Report::new(CheckKind::Memory, problem) }, true)
+                .fetch_add(1, Relaxed);
         }
     }
 

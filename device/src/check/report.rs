@@ -34,6 +34,8 @@ pub struct Note {
 pub struct Report {
     pub kind: CheckKind,
     pub problem: String,
+    /// It does not fail the run.
+    pub is_warning: bool,
     pub kernel: Option<String>,
     pub events: Vec<Event>,
     /// Where host code did it.
@@ -112,6 +114,7 @@ impl Report {
         Self {
             kind,
             problem: problem.into(),
+            is_warning: kind == CheckKind::Leak,
             kernel: None,
             events: Vec::new(),
             host: Vec::new(),
@@ -120,12 +123,8 @@ impl Report {
         }
     }
 
-    fn is_error(&self) -> bool {
-        self.kind != CheckKind::Leak
-    }
-
     fn heading(&self) -> String {
-        format!("{} {}: {}", self.kind.name(), if self.is_error() { "error" } else { "warning" }, self.problem)
+        format!("{} {}: {}", self.kind.name(), if self.is_warning { "warning" } else { "error" }, self.problem)
     }
 
     pub(crate) fn print(&self) {
@@ -141,7 +140,7 @@ impl Report {
         (self.kind, &self.problem, &self.kernel, &self.host) == (other.kind, &other.problem, &other.kernel, &other.host)
             && within(self, other)
             && within(other, self)
-            && (self.is_error() || origins[0] == origins[1])
+            && (self.kind != CheckKind::Leak || origins[0] == origins[1])
     }
 
     /// What tells it from others: the outermost places in a kernel, or else the innermost on the host.
@@ -181,7 +180,7 @@ impl Journal {
 
     /// Prints the summary, `even_if_clean` or not, and writes the JSON. True if the run has failed.
     pub fn conclude(&self, json: Option<&Path>, even_if_clean: bool) -> bool {
-        let errors = self.reports.iter().filter(|report| report.is_error()).count() as u64;
+        let errors = self.reports.iter().filter(|report| !report.is_warning).count() as u64;
         let (warnings, launches) = (self.reports.len() as u64 - errors, counted(self.launches, "kernel launch"));
         let object = serde_json::json!({ "errors": errors, "warnings": warnings, "launches": self.launches, "findings": self.reports });
         let failure = json.and_then(|path| Some((path, std::fs::write(path, format!("{object:#}\n")).err()?)));

@@ -74,8 +74,9 @@ impl Checked {
             None if space == Space::Shared => self.shared_subject(launch, address),
             None => Subject::None,
         };
-        // The check before it has reported the access.
-        if is_check || !site.has_object {
+        // The check before it has reported the access, or else its fault will.
+        let overflows = space == Space::Local && launch.program.info().unbounded_stack;
+        if is_check || !(site.has_object || overflows) {
             self.report(memory, lane, (CheckKind::Memory, "out-of-bounds access", [memory.line, 0]), || {
                 let plain = || describe_bytes(if write { "write" } else { "read" }, size);
                 let action = site.op.access().map_or_else(plain, |_| describe_access(site.op));

@@ -158,3 +158,10 @@ PLANTED(unwritten_copied_over_written) {
         out[t] = target[t + 6] + 1; // unwritten_copied_over_written: init: global
     });
 }
+
+PLANTED(unwritten_times_a_factor) {
+    int *values = fresh(32), *factor = zeroed(1);
+    launch(1, 32, [=] __device__(int t) {
+        values[t] = values[t] * (*factor + bug) + 5; // unwritten_times_a_factor: init: global
+    });
+}

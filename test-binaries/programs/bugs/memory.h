@@ -191,14 +191,14 @@ PLANTED(host_writes_a_device_pointer) {
 
 PLANTED(copy_of_too_much) {
     int host[65] = {}, *values = fresh(64);
-    cudaMemcpy(values, host, 256 + bug, cudaMemcpyHostToDevice); // copy_of_too_much: memory: out-of-bounds copy
+    cudaMemcpy(values, host, 256 + bug, cudaMemcpyHostToDevice); // copy_of_too_much: memory: refused copy
 }
 
 PLANTED(copy_after_free) {
     int host, *value;
     OK(cudaMalloc(&value, 4));
     if (bug) OK(cudaFree(value));
-    cudaMemcpy(&host, value, 4, cudaMemcpyDeviceToHost); // copy_after_free: memory: use after free
+    cudaMemcpy(&host, value, 4, cudaMemcpyDeviceToHost); // copy_after_free: memory: refused copy
     if (!bug) OK(cudaFree(value));
 }
 
@@ -206,7 +206,7 @@ PLANTED(double_free) {
     int *value;
     OK(cudaMalloc(&value, 4));
     OK(cudaFree(value));
-    cudaFree(bug ? value : nullptr); // double_free: memory: double free
+    cudaFree(bug ? value : nullptr); // double_free: memory: refused double free
 }
 
 PLANTED(leak) {

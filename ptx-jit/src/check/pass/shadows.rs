@@ -31,11 +31,11 @@ pub fn propagate(out: &mut Builder, op: Op, args: &[Value], shadows: &[Shadow]) 
             either(out, [shadows[0], chosen])
         }
         // A sound operand can decide the result alone.
-        (Op::Int(IntOp::And), _) | (Op::Int(IntOp::Or), Type::B1) => {
+        (Op::Int(IntOp::And | IntOp::Mul), _) | (Op::Int(IntOp::Or), Type::B1) => {
             let [first, second] = [0, 1].map(|side| {
                 let (shadow, other) = (shadows[side]?, args[1 - side]);
                 let is_set = if out.ty(other) == Type::B1 { other } else { out.compare_imm(Cond::Ne, other, 0) };
-                let [yes, no] = if op == Op::Int(IntOp::And) { [Some(shadow), None] } else { [None, Some(shadow)] };
+                let [yes, no] = if op == Op::Int(IntOp::Or) { [None, Some(shadow)] } else { [Some(shadow), None] };
                 select(out, is_set, yes, no)
             });
             let both = both(out);
