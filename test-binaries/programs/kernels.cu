@@ -4,6 +4,7 @@
 #include "kernels/calls.h"
 #include "kernels/control.h"
 #include "kernels/indices.h"
+#include "kernels/layouts.h"
 #include "kernels/memory.h"
 #include "kernels/reductions.h"
 #include "kernels/warps.h"

@@ -258,6 +258,13 @@ pub enum Lop {
     /// `(indices, sources...)`: picks 32-bit elements from one vector, or from two where the target can.
     Permute,
 
+    /// `(indices, source, immediate)`: picks bytes, and clears those whose bit in the immediate is.
+    PermuteBytes,
+    /// `(pointer, value, scalar with a bit for each byte)`.
+    StoreBytes(At),
+    /// `(bits, places)`, on `B64` scalars: spreads the low bits over the places that are set.
+    Deposit,
+
     /// From a scalar's bits, starting at this one.
     MaskFromBits(u8, Type),
     /// Of one mask, or of two in a row where the target joins masks.

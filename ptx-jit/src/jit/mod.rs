@@ -15,7 +15,7 @@ use crate::ir::{self, Annotated, Cfg, Function, Inst, Table, Value};
 use crate::passes::{
     calls, combine, expand, flatten, locals, loops, reducible, rounding, simplify::simplify, ssa, tidy,
 };
-use crate::warp::{flow::Flow, regroup, walks};
+use crate::warp::{flow::Flow, orientation, regroup, walks};
 use crate::{Error, ErrorKind, KernelInfo, WARP_SIZE, aarch64, runtime, warp, x64};
 use dynasmrt::mmap::{ExecutableBuffer, MutableBuffer};
 use serde::{Deserialize, Serialize};
@@ -111,7 +111,7 @@ fn run_pass<T>(function: &mut Function, name: &str, pass: impl FnOnce(&mut Funct
     result
 }
 
-pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<Compiled, Error> {
+pub fn compile(code: &ir::Code, info: &KernelInfo, mut variant: Variant) -> Result<Compiled, Error> {
     let start = std::time::Instant::now();
     let (mut function, extra_local_bytes) = calls::flatten(code);
     let local_size = runtime::local_size(info, extra_local_bytes, 0);
@@ -126,6 +126,14 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, variant: Variant) -> Result<C
         run_pass(f, "laying out locals", |f| locals::lay_out_locals(f, (!info.unbounded_stack).then_some(local_size)));
     changed |= run_pass(f, "avoiding rounding down", |f| rounding::avoid_rounding_down(f, &variant));
     changed |= run_pass(f, "flattening branches", flatten::flatten_branches);
+    if changed {
+        run_pass(f, "joining blocks again", tidy::tidy_blocks);
+    }
+    // Lanes that do not exist would get other ids than those that simplifying took them to have.
+    if variant.threads().is_some_and(|threads| threads.is_multiple_of(WARP_SIZE)) && info.instruments.checked.is_none()
+    {
+        variant.by_columns = orientation::prefers_columns(f, &variant);
+    }
     changed |= run_pass(f, "expanding", |f| expand_for_target(f, &variant));
     if changed {
         run_pass(f, "simplifying again", |f| simplify(f, &variant));

@@ -169,7 +169,11 @@ fn expand_addresses(args: &mut [Lanes], base: u64, index: Index) {
 fn evaluate(op: Op, ty: Type, from: Type, lanes: u32, mut args: &[Lanes], results: &mut [Lanes]) {
     let (a, b) = (Operand::take(&mut args, from), Operand::take(&mut args, from));
     for lane in lanes_of(lanes) {
-        let result = eval::evaluate(op, ty, from, [a.get(lane), b.get(lane), 0]).expect("the operation is pure");
+        let result = match op {
+            // Wide divisions are common enough to skip the general way.
+            Op::Int(op) => eval::integer(op, ty, a.get(lane), b.get(lane)),
+            _ => eval::evaluate(op, ty, from, [a.get(lane), b.get(lane), 0]).expect("the operation is pure"),
+        };
         access::put(results, ty, 0, lane, result);
     }
 }

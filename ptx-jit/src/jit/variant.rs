@@ -29,11 +29,12 @@ impl Target {
         cfg!(target_arch = "aarch64").then_some(Self::Neon)
     }
 
-    fn counts_and_dots(self) -> bool {
+    fn has_byte_operations(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         return self == Self::Avx512
             && is_x86_feature_detected!("avx512vpopcntdq")
-            && is_x86_feature_detected!("avx512vnni");
+            && is_x86_feature_detected!("avx512vnni")
+            && is_x86_feature_detected!("avx512vbmi");
         #[cfg(not(target_arch = "x86_64"))]
         false
     }
@@ -133,12 +134,14 @@ pub struct Variant {
     pub block: Option<[u32; 3]>,
     /// The block has one dimension.
     pub linear: bool,
+    /// Lanes run down the block's columns. Only the compiler sets this.
+    pub by_columns: bool,
     /// An index with a smaller scale than this can wrap in 32 bits and still stay within one buffer.
     pub safe_scale: u64,
     /// As [`Options::has_margins`].
     pub has_margins: bool,
-    /// Vectors count ones and multiply bytes, as AVX-512 does from Ice Lake and Zen 4 on.
-    pub counts_and_dots: bool,
+    /// Vectors count ones, and multiply and permute bytes, as AVX-512 does from Ice Lake and Zen 4 on.
+    pub has_byte_operations: bool,
 }
 
 impl Variant {
@@ -152,9 +155,10 @@ impl Variant {
             target,
             block: Some(block).filter(|_| exact && is_valid),
             linear: block[1..] == [1, 1],
+            by_columns: false,
             safe_scale,
             has_margins,
-            counts_and_dots: target.counts_and_dots(),
+            has_byte_operations: target.has_byte_operations(),
         }
     }
 
@@ -180,13 +184,13 @@ impl Variant {
     pub fn largest_id(&self, axis: u8) -> u32 {
         let Some(block) = self.block else { return crate::runtime::MAX_THREADS as u32 - 1 };
         let last = block.iter().product::<u32>().next_multiple_of(self.warp_lanes() as u32) - 1;
-        crate::runtime::thread_id(block, last)[usize::from(axis)].max(block[usize::from(axis)] - 1)
+        crate::runtime::lane_id(block, last, self.by_columns)[usize::from(axis)].max(block[usize::from(axis)] - 1)
     }
 
     /// The id along an axis of each lane that there may be, if the variant decides them.
     pub fn thread_ids(&self, axis: u8) -> Option<Vec<u64>> {
         let block = self.block.or(self.linear.then_some([crate::runtime::MAX_THREADS as u32, 1, 1]))?;
-        let id = |thread| crate::runtime::thread_id(block, thread)[usize::from(axis)].into();
+        let id = |thread| crate::runtime::lane_id(block, thread, self.by_columns)[usize::from(axis)].into();
         Some((0..block.iter().product::<u32>().next_multiple_of(self.warp_lanes() as u32)).map(id).collect())
     }
 }

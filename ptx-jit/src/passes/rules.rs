@@ -128,6 +128,10 @@ impl Simplifier<'_> {
             let wide = self.operands_of(inner, Op::Trunc)?[0];
             return Some(self.int_imm(Shl, wide, amount + further));
         }
+        if let (ShrU, Some(&[word])) = (op, self.operands_of(a, Op::Zext)) {
+            let shifted = self.int_imm(ShrU, word, amount);
+            return Some(self.make(Op::Zext, B64, &[shifted]));
+        }
         if op != ShrU || ty != B64 || amount < 32 {
             return None;
         }

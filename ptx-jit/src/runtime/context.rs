@@ -73,7 +73,9 @@ pub struct Context {
     pub operands: ScalarOperands,
     /// That of the runner, while it runs.
     pub backlog: *mut super::Backlog,
-    padding: [u64; 2],
+    /// As the variant's.
+    by_columns: bool,
+    padding: [u64; 1],
     /// For each warp, the lanes that exist and have not exited.
     pub live: [u32; MAX_WARPS],
     pub parameters: [u8; MAX_PARAMETER_BYTES],
@@ -175,15 +177,16 @@ impl BlockStorage {
         self.context.reserve(2 * (size_of::<Context>() + extra))?;
         let local_base = (self.local.start() as usize + margin) as u64;
         let context = self.context();
-        if context.block != launch.block {
+        let by_columns = launch.program.runs_by_columns();
+        if (context.block, context.by_columns) != (launch.block, by_columns) {
             for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {
-                for (axis, id) in thread_id(launch.block, thread).into_iter().enumerate() {
+                for (axis, id) in lane_id(launch.block, thread, by_columns).into_iter().enumerate() {
                     context.thread_ids[axis][thread as usize] = id;
                 }
             }
         }
         context.address = (&raw mut *context).expose_provenance() as u64;
-        context.block = launch.block;
+        (context.block, context.by_columns) = (launch.block, by_columns);
         context.grid = launch.grid;
         context.dynamic_shared_bytes = launch.dynamic_shared_bytes;
         context.shared_end = shared_end as u32;
@@ -214,6 +217,12 @@ pub fn thread_id([x, y, z]: [u32; 3], thread: u32) -> [u32; 3] {
         (_, 1) => [thread % x, thread / x, 0],
         _ => [thread % x, thread / x % y, thread / (x * y)],
     }
+}
+
+/// The id of the thread that has a lane of the block.
+pub fn lane_id([x, y, z]: [u32; 3], lane: u32, by_columns: bool) -> [u32; 3] {
+    let [first, second, third] = thread_id(if by_columns { [y, x, z] } else { [x, y, z] }, lane);
+    if by_columns { [second, first, third] } else { [first, second, third] }
 }
 
 fn local_alignment(info: &crate::KernelInfo) -> u32 {

@@ -18,7 +18,7 @@ impl Lowering<'_> {
             Op::Int(op) if expand::is_wide_integer(op, inst.ty) => self.out.target.has_wide_integers(),
             Op::Int(op) => !op.is_division(),
             Op::Convert(conversion, _) => self.out.target.converts(conversion, inst.ty, self.ty(inst.args[0])),
-            Op::CountOnes => self.shapes.variant.counts_and_dots,
+            Op::CountOnes => self.shapes.variant.has_byte_operations,
             Op::LeadingZeros => self.out.target.has_leading_zeros(),
             _ => true,
         }
@@ -113,7 +113,7 @@ impl Lowering<'_> {
                 let source = if from == B64 { source } else { self.half(source, half) };
                 return self.out.vector(Lop::Convert(conversion, mode, ty, from), &[source]);
             }
-            Op::Dot(signed) if self.shapes.variant.counts_and_dots && signed != [false; 2] => {
+            Op::Dot(signed) if self.shapes.variant.has_byte_operations && signed != [false; 2] => {
                 let [a, b] = [0, 1].map(|side| self.vector(args[side], slice, 0));
                 return self.dot_bytes(signed, a, b);
             }

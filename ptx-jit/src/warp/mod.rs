@@ -3,12 +3,15 @@
 mod arithmetic;
 mod atomics;
 mod builder;
+mod bytes;
 mod control;
 pub mod flow;
 pub mod fuse;
 pub mod gang;
 mod gather;
+mod interleaving;
 mod nearby;
+pub mod orientation;
 mod pattern;
 mod permute;
 mod prefetch;

@@ -1,13 +1,12 @@
 //! The order in which a block's instructions and the warp's slices are lowered.
 //!
-//! All slices of one instruction side by side hide its latency, but take that many more registers. So a run of
-//! lane-wise instructions is repeated for as many slices at a time as its values leave room for.
+//! A run of lane-wise instructions is repeated for a few slices at a time, as `interleaving` chooses.
 
 use super::Lowering;
 use super::shape::Shape;
-use super::values::{Slice, halves};
+use super::values::Slice;
 use crate::ir::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reach {
@@ -78,15 +77,8 @@ impl Lowering<'_> {
     }
 
     fn lower_run(&mut self, run: &[(Value, Reach)]) {
-        let (slices, registers) = (self.out.slices(), self.out.target.vector_registers());
-        let pressure = self.pressure(run);
-        // Four chains of operations at once are worth a few spills. Two slices of 64-bit values are as many.
-        let is_narrow = self.out.target.has_masks()
-            && run.iter().all(|&(value, reach)| reach == Reach::Once || self.ty(value) != Type::B64);
-        let registers = if is_narrow { registers * 3 / 2 } else { registers };
-        let together = std::iter::successors(Some(slices), |count| Some(count / 2))
-            .find(|&count| count == 1 || count * pressure <= registers);
-        let together = together.unwrap_or(1);
+        let sliced: Vec<_> = run.iter().filter(|(_, reach)| *reach == Reach::Sliced).map(|&(value, _)| value).collect();
+        let (slices, together) = (self.out.slices(), self.slices_together(&sliced));
         for first in (0..slices).step_by(together) {
             for &(value, reach) in run {
                 let inst = &self.function.insts[value];
@@ -104,29 +96,5 @@ impl Lowering<'_> {
                 }
             }
         }
-    }
-
-    /// The most vector registers that one slice needs for values between their first and last mention in the run.
-    fn pressure(&self, run: &[(Value, Reach)]) -> usize {
-        let mut mentions = FxHashMap::<Value, (usize, usize)>::default();
-        for (index, &(value, _)) in run.iter().enumerate().filter(|(_, (_, reach))| *reach == Reach::Sliced) {
-            for &value in self.results(value).iter().flatten().chain(&self.function.insts[value].args) {
-                if self.shapes.of[value] == Shape::Varying {
-                    mentions.entry(value).or_insert((index, index)).1 = index;
-                }
-            }
-        }
-        let mut changes = vec![0; run.len() + 1];
-        for (value, (first, last)) in mentions {
-            let ty = self.ty(value);
-            let registers = if ty == Type::B1 && self.out.target.has_masks() { 0 } else { halves(ty) as isize };
-            changes[first] += registers;
-            changes[last] -= registers;
-        }
-        let live = changes.iter().scan(0, |live, change| {
-            *live += change;
-            Some(*live as usize)
-        });
-        live.max().unwrap_or(0)
     }
 }

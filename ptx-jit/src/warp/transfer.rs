@@ -11,13 +11,13 @@ use crate::jit::lir::*;
 use std::ops::Range;
 
 /// The lanes of one register that lie in one row.
-struct Segment<'a> {
-    at: At,
-    pointer: Operand,
+pub struct Segment<'a> {
+    pub at: At,
+    pub pointer: Operand,
     /// The register's elements that these lanes are.
-    elements: Range<usize>,
+    pub elements: Range<usize>,
     /// For those elements, without the offset of the vector's element.
-    offsets: &'a [i64],
+    pub offsets: &'a [i64],
     /// All offsets of its row that belong to the same slice.
     neighbours: &'a [i64],
     row_is_level: bool,
@@ -236,6 +236,13 @@ impl Lowering<'_> {
             self.load_once(Lop::VectorLoad(Elements { at: segment.at.plus(window), size: 4 }), &[segment.pointer, mask])
         };
         let sources: Vec<_> = windows.iter().map(load).collect();
+        if let (&[source], true) = (&sources[..], size < 4 && self.shapes.variant.has_byte_operations) {
+            let offset = |element: usize| segment.offsets.get(element.wrapping_sub(segment.elements.start));
+            let place = |element, skip| offset(element).map_or(0, |offset| (offset + skip - windows[0]) as usize);
+            return Some(
+                skips.iter().map(|skip| self.pick_bytes(source, access.size, |element| place(element, skip))).collect(),
+            );
+        }
         let (words, width) = (halves(access.element_type()), self.out.target.lanes());
         let (mut all, mut shifts) = (vec![vec![None; width]; skips.len()], vec![vec![0; width]; skips.len()]);
         for (element, offset) in segment.elements.clone().zip(segment.offsets) {
@@ -292,7 +299,7 @@ impl Lowering<'_> {
                     && self.window_count(&segment, access) <= self.window_limit(access) * data.len()
                 {
                     self.store_shuffled(span, &segment, &data);
-                } else {
+                } else if !(data.len() == 1 && self.store_bytes(size, &segment, part * width, data[0])) {
                     let (indices, mask) =
                         (self.segment_indices(&segment), self.segment_mask(&segment, part, ty, whole));
                     for (skip, &data) in (0..).step_by(size.into()).zip(&data) {

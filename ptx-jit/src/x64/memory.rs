@@ -63,6 +63,10 @@ impl Emitter<'_> {
             }
             Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
             Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
+            Lop::StoreBytes(at) => {
+                let (mask, to) = (self.byte_mask(args[2]), self.address(at, args[0]));
+                self.out.vector(MOVDQU8_STORE.merging(mask), reg(args[1]), 0, to);
+            }
             Lop::LoadQuads(quads) => self.load_quads(quads, dst, args[0]),
             Lop::Gather(elements, indexing) => self.gather(elements, indexing, dst, args),
             Lop::Scatter(elements, indexing) if self.out.evex && elements.size >= 4 => {

@@ -74,7 +74,7 @@ impl Machine for X64 {
             Lop::VectorSelect(_) | Lop::TestBits(..) | Lop::Extremum(..) => 0b10,
             Lop::MergedInt(..) | Lop::MergedFloat(..) | Lop::MergedFused(..) => 0b10,
             Lop::Logic(_) => 0b111,
-            Lop::Permute => 0b1,
+            Lop::Permute | Lop::PermuteBytes => 0b1,
             _ => 0,
         }
     }
@@ -203,10 +203,10 @@ impl Emit for Emitter<'_> {
                 self.control(op, args)
             }
             Check(site) => self.check(site, dst, args),
-            Int(..) | AddShifted(..) | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
+            Int(..) | AddShifted(..) | Deposit | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
             | TrailingZeros | Sext | Trunc => self.scalar(op, dst, args),
             Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | HalfLoad(_) | VectorLoad(_) | VectorStore(_)
-            | LoadQuads(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
+            | LoadQuads(_) | StoreBytes(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
             Float(..) | Fused(..) | Extremum(..) | MergedFloat(..) | MergedFused(..) | FloatCompare(..)
             | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {

@@ -118,6 +118,10 @@ impl Emitter<'_> {
                 let (base, index) = (self.in_register(args[0], wide, RAX), self.in_register(args[1], wide, RDX));
                 self.out.plain(wide, LEA, dst, Mem { base, index: Some((index, amount)), displacement: 0 });
             }
+            Lop::Deposit => {
+                let (bits, places) = (self.in_register(args[0], true, RAX), self.in_register(args[1], true, RDX));
+                self.out.vex(forms::PDEP.length(0).wide(true), dst, bits, places);
+            }
             Lop::SetIf(cond, ty, result) => {
                 self.compare(ty, args[0], args[1]);
                 self.out.plain(false, &[0x0f, 0x90 | condition_code(cond)], 0, RAX);

@@ -101,6 +101,19 @@ impl Emitter<'_> {
         spare
     }
 
+    /// The mask register for a scalar with a bit for each byte.
+    pub(super) fn byte_mask(&mut self, bits: Place) -> u8 {
+        match bits {
+            Place::Imm(-1) => return 0,
+            Place::Imm(bits) => {
+                let constant = self.out.splat(true, bits as u64);
+                self.out.vex(KMOVW.length(0).wide(true), SPARE_MASK, 0, constant);
+            }
+            _ => self.out.vex(KMOVD_FROM_GPR.length(0).wide(true), SPARE_MASK, 0, reg(bits)),
+        }
+        SPARE_MASK
+    }
+
     fn shift_by(&mut self, member: u8, wide: bool, dst: u8, source: impl Into<Rm>, amount: i64) {
         let form = if wide && matches!(member, LEFT | RIGHT) { SHIFT_Q } else { SHIFT_D };
         self.out.vector(form.wide(wide).imm(amount.min(255) as u8), member, dst, source);
@@ -170,6 +183,10 @@ impl Emitter<'_> {
             Lop::DotHalves => self.out.vector(PMADDWD, dst, reg(args[0]), reg(args[1])),
             Lop::VectorLeadingZeros => self.out.vector(PLZCNTD, dst, 0, rm(args[0])),
             Lop::MergedInt(op, ty) => self.merged(integer_form(op, ty == Type::B64), dst, args),
+            Lop::PermuteBytes => {
+                let (indices, mask) = (self.vector_in_register(args[0], self.t0), self.byte_mask(args[2]));
+                self.out.vector(PERMB.zeroing(mask), dst, indices, reg(args[1]));
+            }
             Lop::VectorCountOnes => self.out.vector(POPCNTD, dst, 0, rm(args[0])),
             Lop::Logic(table) => self.logic(table, dst, [args[0], args[1], args[2]].map(rm)),
             Lop::TestBits(any, ty) => self.out.vector(
