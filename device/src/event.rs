@@ -1,6 +1,6 @@
 //! Events, which mark a point in a stream.
 
-use crate::graph::Captured;
+use crate::graph::CapturePoint;
 use crate::memory::SharedCounters;
 use crate::operation::poll;
 use crate::schedule::{Help, Place, Task, Work};
@@ -19,7 +19,7 @@ pub enum EventKind {
 enum Record {
     Never,
     Task(Arc<Task>),
-    Captured(Captured),
+    Captured(CapturePoint),
 }
 
 pub struct Event {
@@ -44,11 +44,11 @@ impl Event {
         Some(self.context.spawn(wait, Place { stream: self.id, sequence: 0 }, &[]))
     }
 
-    pub(crate) fn captured(&self) -> Option<Captured> {
+    pub(crate) fn captured(&self) -> Option<CapturePoint> {
         if let Record::Captured(point) = &*self.latest.lock() { Some(point.clone()) } else { None }
     }
 
-    pub(crate) fn record_captured(&self, point: Captured) {
+    pub(crate) fn record_captured(&self, point: CapturePoint) {
         *self.latest.lock() = Record::Captured(point);
     }
 

@@ -44,6 +44,8 @@ pub fn cuIpcCloseMemHandle(address: u64) -> Result {
 }
 
 pub fn cuIpcGetEventHandle(handle: Ptr<CUipcEventHandle>, event: u64) -> Result {
+    // Callers tell a failure by the zeros.
+    handle.write_if_wanted(CUipcEventHandle { reserved: [0; 64] });
     match &EVENTS.get(event)?.kind {
         EventKind::Shared(counters) => handle.write(CUipcEventHandle { reserved: counters.handle()?.to_bytes() }),
         _ => Err(Error::InvalidHandle),

@@ -27,7 +27,10 @@ pub fn cuMemAllocManaged(address: Ptr<u64>, size: u64, flags: u32) -> Result {
 
 pub fn cuMemFree(address: u64) -> Result {
     let context = context()?;
-    if address == 0 { Ok(()) } else { context.free(address, |kind| matches!(kind, Kind::Device | Kind::Managed)) }
+    if address == 0 {
+        return device::graph::check_unsafe_call();
+    }
+    context.free(address, |kind| matches!(kind, Kind::Device | Kind::Managed))
 }
 
 pub fn cuMemHostAlloc(address: Ptr<u64>, size: u64, flags: u32) -> Result {

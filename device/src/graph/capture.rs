@@ -64,10 +64,17 @@ impl Capture {
     }
 }
 
-/// A point in a capture: a stream's end, or where an event was recorded.
+/// A stream's end in a capture.
 #[derive(Clone)]
-pub(crate) struct Captured {
+struct Captured {
     capture: Arc<Capture>,
+    dependencies: Vec<Id>,
+}
+
+/// Where an event was recorded in a capture. The event may outlive the graph, and must not keep it.
+#[derive(Clone)]
+pub(crate) struct CapturePoint {
+    capture: Id,
     dependencies: Vec<Id>,
 }
 
@@ -147,14 +154,17 @@ impl Captured {
             }
         }
     }
+}
 
+impl CapturePoint {
     /// The error for asking about an event that was recorded here.
     pub(crate) fn misuse(&self) -> Error {
-        if self.is_open() { self.fail(Error::CapturedEvent) } else { Error::InvalidValue }
+        self.if_open().map_or(Error::InvalidValue, |end| end.fail(Error::CapturedEvent))
     }
 
-    fn is_open(&self) -> bool {
-        STREAMS.lock().iter().any(|(_, end)| end.capture.id == self.capture.id)
+    fn if_open(&self) -> Option<Captured> {
+        let capture = STREAMS.lock().iter().find(|(_, end)| end.capture.id == self.capture)?.1.capture.clone();
+        Some(Captured { capture, dependencies: self.dependencies.clone() })
     }
 }
 
@@ -199,8 +209,8 @@ impl Stream {
     }
 
     /// Within a capture, events only carry dependencies.
-    pub(crate) fn capture_point(&self) -> Result<Option<Captured>> {
-        self.in_capture(|end| Ok(end.clone()))
+    pub(crate) fn capture_point(&self) -> Result<Option<CapturePoint>> {
+        self.in_capture(|end| Ok(CapturePoint { capture: end.capture.id, dependencies: end.dependencies.clone() }))
     }
 
     /// Waiting for a captured event draws the stream into its capture. False if no capture is involved.
@@ -211,17 +221,19 @@ impl Stream {
             };
             return Ok(self.in_capture(isolated)?.is_some());
         };
+        let open = point.if_open();
         let joined = self.in_capture(|end| {
-            if end.capture.id != point.capture.id {
-                return Err(end.fail(point.fail(Error::CaptureMerge)));
+            if end.capture.id != point.capture {
+                open.iter().for_each(|other| other.capture.invalidated.store(true, Relaxed));
+                return Err(end.fail(Error::CaptureMerge));
             }
             end.depend_on(&point.dependencies);
             Ok(())
         })?;
         if joined.is_none() {
-            Error::InvalidValue.unless(point.is_open())?;
+            let open = open.ok_or(Error::InvalidValue)?;
             Error::CaptureImplicit.unless(self.kind != StreamKind::Legacy)?;
-            STREAMS.lock().push((self.clone(), point));
+            STREAMS.lock().push((self.clone(), open));
         }
         Ok(true)
     }

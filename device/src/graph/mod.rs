@@ -5,7 +5,7 @@ mod executable;
 mod resources;
 
 pub use capture::{CaptureInfo, CaptureMode, ChangeListener, check_unsafe_call, exchange_capture_mode};
-pub(crate) use capture::{Captured, any_capture, check_not_capturing, forget_captures};
+pub(crate) use capture::{CapturePoint, any_capture, check_not_capturing, forget_captures};
 pub use executable::{Executable, UpdateFailure};
 pub use resources::{Condition, GraphAllocation, UserObject, graph_memory};
 

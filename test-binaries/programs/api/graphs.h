@@ -113,6 +113,9 @@ CASE(graphs_captures_refuse_what_they_cannot_record) {
     OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     REFUSED(cudaErrorStreamCaptureUnsupported, cudaMalloc(&pointer, 4));
     REFUSED(cudaErrorStreamCaptureInvalidated, cudaStreamEndCapture(stream, &graph));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    REFUSED(cudaErrorStreamCaptureUnsupported, cudaFree(nullptr));
+    REFUSED(cudaErrorStreamCaptureInvalidated, cudaStreamEndCapture(stream, &graph));
     OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
     OK(cudaMalloc(&pointer, 4));
     OK(cudaEventRecord(event, stream));
@@ -173,7 +176,9 @@ CASE(graphs_branch_and_loop) {
 CASE(graphs_keep_user_objects_alive) {
     static std::atomic<int> destroyed;
     cudaUserObject_t object;
-    cudaGraph_t graph = new_graph();
+    // An event that was recorded in its capture does not keep a graph.
+    cudaEvent_t event = new_event();
+    cudaGraph_t graph = captured([&](cudaStream_t stream) { OK(cudaEventRecord(event, stream)); });
     OK(cudaUserObjectCreate(&object, &destroyed, [](void *) { destroyed++; }, 1, cudaUserObjectNoDestructorSync));
     OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
     cudaGraphExec_t executable = instantiate(graph);
