@@ -67,8 +67,8 @@ impl Call {
     #[inline(always)]
     pub(crate) fn scalar(&self, scalar: Arg) -> Result<Scalar> {
         let (ty, address) = (scalar.ty(), scalar.if_given().ok_or(Error::InvalidValue)?.address());
-        // SAFETY: in that mode the caller vouches for a number of this type.
         Ok(if self.scalars_are_on_host() {
+            // SAFETY: in this mode the caller vouches for a number of this type.
             Scalar::Known(unsafe { ty.read(address) })
         } else {
             Scalar::at(ty, address)

@@ -92,6 +92,11 @@ exports! {
     cufftExecZ2D(handle: u32, from: u64, to: u64) = execute(handle, Some(C2R | DOUBLE), from, to, 0);
     cufftXtExec(handle: u32, from: u64, to: u64, sign: i32) = execute(handle, None, from, to, sign);
 
+    cufftXtSetJITCallback(handle: u32, name: Ptr<u8>, code: Ptr<u8>, bytes: u64, kind: u32, info: Ptr<u64>)
+        = set_callback(handle, name, code, bytes, kind, info);
+    __cufftXtSetJITCallback_12_7(handle: u32, name: Ptr<u8>, code: Ptr<u8>, bytes: u64, kind: u32, info: Ptr<u64>)
+        = set_callback(handle, name, code, bytes, kind, info);
+
     cufftGetVersion(number: Ptr<i32>) = {
         let [major, minor, patch] = version(env!("MAJOR_VERSION"));
         number.write::<Error>(major * 1000 + minor * 100 + patch)
@@ -104,11 +109,10 @@ macro_rules! unsupported {
     ($($symbol:ident)*) => { exports! { $($symbol() = Missing;)* } };
 }
 
-// Tuning properties, callbacks, and transforms across devices.
+// Tuning properties, the callbacks of the static library, and transforms across devices.
 unsupported! {
     cufftSetPlanPropertyInt64 cufftGetPlanPropertyInt64 cufftResetPlanProperty
-    cufftXtSetCallback cufftXtClearCallback cufftXtSetCallbackSharedSize cufftXtSetJITCallback
-    __cufftXtSetJITCallback_12_7
+    cufftXtSetCallback cufftXtClearCallback cufftXtSetCallbackSharedSize
     cufftXtSetGPUs cufftXtMalloc cufftXtMemcpy cufftXtFree cufftXtSetWorkArea cufftXtQueryPlan cufftXtExecDescriptor
     cufftXtExecDescriptorC2C cufftXtExecDescriptorR2C cufftXtExecDescriptorC2R
     cufftXtExecDescriptorZ2Z cufftXtExecDescriptorD2Z cufftXtExecDescriptorZ2D

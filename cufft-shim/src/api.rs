@@ -1,5 +1,6 @@
 //! Checks arguments, and keeps the table of plans.
 
+use crate::callback::{Callback, Source};
 use crate::plan::{Embedding, Kind, Plan, Shape};
 use crate::{Error, Ptr, Result};
 use native_tasks::{Handles, Queue};
@@ -21,6 +22,8 @@ const INVERSE: i32 = 1;
 struct State {
     queue: Queue,
     plan: Option<Arc<Plan>>,
+    /// For the input and the output, until the plan is made.
+    callbacks: [Option<Arc<Source>>; 2],
 }
 
 static HANDLES: Handles<State> = Handles::starting_at(1);
@@ -70,12 +73,12 @@ pub fn advanced_shape<N: Copy + Into<i64>>(
 /// The `cufftType` for the types of the input, the output and the arithmetic.
 pub fn type_code(types: [u32; 3]) -> Result<u32> {
     Ok(match types {
-        [CUDA_R_32F, CUDA_C_32F, CUDA_C_32F] => R2C,
-        [CUDA_C_32F, CUDA_R_32F, CUDA_C_32F] => C2R,
-        [CUDA_C_32F, CUDA_C_32F, CUDA_C_32F] => C2C,
-        [CUDA_R_64F, CUDA_C_64F, CUDA_C_64F] => R2C | DOUBLE,
-        [CUDA_C_64F, CUDA_R_64F, CUDA_C_64F] => C2R | DOUBLE,
-        [CUDA_C_64F, CUDA_C_64F, CUDA_C_64F] => C2C | DOUBLE,
+        [CUDA_R_32F, CUDA_C_32F, CUDA_C_32F | CUDA_R_32F] => R2C,
+        [CUDA_C_32F, CUDA_R_32F, CUDA_C_32F | CUDA_R_32F] => C2R,
+        [CUDA_C_32F, CUDA_C_32F, CUDA_C_32F | CUDA_R_32F] => C2C,
+        [CUDA_R_64F, CUDA_C_64F, CUDA_C_64F | CUDA_R_64F] => R2C | DOUBLE,
+        [CUDA_C_64F, CUDA_R_64F, CUDA_C_64F | CUDA_R_64F] => C2R | DOUBLE,
+        [CUDA_C_64F, CUDA_C_64F, CUDA_C_64F | CUDA_R_64F] => C2C | DOUBLE,
         _ => {
             native_tasks::report("cuFFT: only transforms wholly in single or in double precision are supported");
             return Err(Error::NotSupported);
@@ -84,8 +87,10 @@ pub fn type_code(types: [u32; 3]) -> Result<u32> {
 }
 
 fn insert(handle: Ptr<u32>, plan: Option<Arc<Plan>>) -> Result {
-    handle
-        .write_with(|| Ok(HANDLES.insert(State { queue: Queue::new().map_err(|_| Error::SetupFailed)?, plan }) as u32))
+    handle.write_with(|| {
+        let queue = Queue::new().map_err(|_| Error::SetupFailed)?;
+        Ok(HANDLES.insert(State { queue, plan, callbacks: Default::default() }) as u32)
+    })
 }
 
 pub fn create(handle: Ptr<u32>) -> Result {
@@ -93,13 +98,23 @@ pub fn create(handle: Ptr<u32>) -> Result {
 }
 
 pub fn plan(handle: Ptr<u32>, shape: Shape) -> Result {
-    insert(handle, Some(Arc::new(Plan::new(shape))))
+    insert(handle, Some(Arc::new(Plan::new(shape, Default::default()))))
 }
 
 pub fn make_plan(handle: u32, shape: Shape, work_bytes: Ptr<u64>) -> Result {
-    Error::InvalidPlan.unless(state(handle)?.plan.is_none())?;
+    let State { queue, plan, callbacks } = state(handle)?;
+    Error::InvalidPlan.unless(plan.is_none())?;
+    let [load, store] = callbacks.map(|source| source.map(|source| Callback::new(&source, &shape, queue)).transpose());
+    let plan = Some(Arc::new(Plan::new(shape, [load?, store?])));
     work_bytes.write_if_wanted(0);
-    change(handle, |state| state.plan = Some(Arc::new(Plan::new(shape))))
+    change(handle, |state| (state.plan, state.callbacks) = (plan, Default::default()))
+}
+
+pub fn set_callback(handle: u32, name: Ptr<u8>, code: Ptr<u8>, bytes: u64, kind: u32, info: Ptr<u64>) -> Result {
+    Error::InvalidPlan.unless(state(handle)?.plan.is_none())?;
+    let source = Source::new(kind, name.text().ok().map(String::from), code.slice(bytes)?, info.read().unwrap_or(0))?;
+    let side = source.side();
+    change(handle, |state| state.callbacks[side] = Some(source.into()))
 }
 
 /// No transform needs a work area in device memory.
@@ -122,15 +137,14 @@ pub fn destroy(handle: u32) -> Result {
 
 /// `code` is the type that the entry point is for, if it is for one.
 pub fn execute(handle: u32, code: Option<u32>, input: u64, output: u64, direction: i32) -> Result {
-    let State { queue, plan } = state(handle)?;
+    let State { queue, plan, .. } = state(handle)?;
     let plan = plan.ok_or(Error::InvalidPlan)?;
     let own = [R2C, C2R, C2C][plan.shape.kind as usize] | if plan.shape.double { DOUBLE } else { 0 };
     Error::InvalidType.unless(code.is_none_or(|code| code == own))?;
     Error::InvalidValue.unless(plan.shape.kind != Kind::Complex || matches!(direction, FORWARD | INVERSE))?;
     let aligned = |address: u64| address != 0 && address.is_multiple_of(2 * plan.shape.real_bytes() as u64);
     Error::InvalidValue.unless(aligned(input) && aligned(output))?;
-    let mut jobs = plan.jobs(input, output, direction == INVERSE, queue.threads)?.into_iter();
-    jobs.try_for_each(|job| queue.launch("cuFFT", job)).map_err(|_| Error::ExecutionFailed)
+    plan.execute(queue, input, output, direction == INVERSE)
 }
 
 /// Major, minor and patch, for a library's major version.

@@ -3,7 +3,9 @@
 //! The packages under `libraries` export these functions, one for each soname.
 
 pub mod api;
+mod callback;
 mod lines;
+mod link;
 mod plan;
 
 pub use cuda_abi::{Missing, Ptr, guard, trace_plain};
@@ -21,6 +23,7 @@ pub enum Error {
     SetupFailed = 7,
     InvalidSize = 8,
     NotSupported = 16,
+    Linking = 19,
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;

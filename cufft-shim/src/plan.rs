@@ -1,8 +1,9 @@
 //! A transform's layouts, and its passes: one along each axis.
 
+use crate::callback::Callback;
 use crate::lines::{Array, Axis, Pass, Planners, Staging};
 use crate::{Error, Result};
-use native_tasks::Job;
+use native_tasks::{Job, Queue};
 use rustfft::FftNum;
 use std::sync::Arc;
 
@@ -45,7 +46,7 @@ impl Shape {
     }
 
     /// `side` is 0 for the input and 1 for the output.
-    fn is_real(&self, side: usize) -> bool {
+    pub fn is_real(&self, side: usize) -> bool {
         self.kind == [Kind::RealToComplex, Kind::ComplexToReal][side]
     }
 
@@ -73,7 +74,7 @@ impl Shape {
         axes
     }
 
-    fn array(&self, side: usize, address: u64, in_place: bool) -> Array {
+    pub fn array(&self, side: usize, address: u64, in_place: bool) -> Array {
         let element = self.real_bytes() * if self.is_real(side) { 1 } else { 2 };
         Array { address, element, axes: self.axes(side, in_place), staging: None }
     }
@@ -87,6 +88,8 @@ enum Precision {
 pub struct Plan {
     pub shape: Shape,
     precision: Precision,
+    /// For the input and the output.
+    callbacks: [Option<Callback>; 2],
 }
 
 /// Whether, in place, each line of the output overwrites no other line of the input.
@@ -100,22 +103,30 @@ fn lines_coincide(input: &Array, output: &Array) -> bool {
 }
 
 impl Plan {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: Shape, callbacks: [Option<Callback>; 2]) -> Self {
         let precision =
             if shape.double { Precision::Double(Arc::default()) } else { Precision::Single(Arc::default()) };
-        Self { shape, precision }
+        Self { shape, precision, callbacks }
+    }
+
+    pub fn execute(&self, queue: Queue, input: u64, output: u64, inverse: bool) -> Result {
+        let array = |side, address| self.shape.array(side, address, input == output);
+        let transformed = [(0, input), (1, output)]
+            .map(|(side, address)| array(side, self.callbacks[side].as_ref().map_or(address, Callback::scratch)));
+        let jobs = match &self.precision {
+            Precision::Single(planners) => self.jobs(planners, transformed, inverse, queue.threads),
+            Precision::Double(planners) => self.jobs(planners, transformed, inverse, queue.threads),
+        }?;
+        let call_back = |side: usize, address| {
+            self.callbacks[side].iter().try_for_each(|callback| callback.launch(queue, &array(side, address)))
+        };
+        call_back(0, input)?;
+        jobs.into_iter().try_for_each(|job| queue.launch("cuFFT", job)).map_err(|_| Error::ExecutionFailed)?;
+        call_back(1, output)
     }
 
     /// They must run in this order.
-    pub fn jobs(&self, input: u64, output: u64, inverse: bool, threads: usize) -> Result<Vec<Box<dyn Job>>> {
-        let arrays = [self.shape.array(0, input, input == output), self.shape.array(1, output, input == output)];
-        match &self.precision {
-            Precision::Single(planners) => self.jobs_with(planners, arrays, inverse, threads),
-            Precision::Double(planners) => self.jobs_with(planners, arrays, inverse, threads),
-        }
-    }
-
-    fn jobs_with<T: FftNum>(
+    fn jobs<T: FftNum>(
         &self,
         planners: &Arc<Planners<T>>,
         [mut input, output]: [Array; 2],

@@ -3,6 +3,7 @@
 use crate::job::{Job, into_tasks};
 use cuda_abi::driver::*;
 use cuda_abi::native::{Tasks, Workers};
+use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -49,6 +50,10 @@ driver! {
     synchronize: cuStreamSynchronize(u64);
     allocate: cuMemAlloc_v2(&mut u64, u64);
     free: cuMemFree_v2(u64);
+    load_module: cuModuleLoadData(&mut u64, *const u8);
+    unload_module: cuModuleUnload(u64);
+    find_kernel: cuModuleGetFunction(&mut u64, u64, *const c_char);
+    launch_kernel: cuLaunchKernel(u64, u32, u32, u32, u32, u32, u32, u32, u64, u64, &[u64; 5]);
     copy: cuMemcpy2DUnaligned_v2(&CUDA_MEMCPY2D);
     copy_later: cuMemcpy2DAsync_v2(&CUDA_MEMCPY2D, u64);
 }
@@ -152,5 +157,39 @@ impl Queue {
         (copy.srcMemoryType, copy.srcDevice, copy.srcPitch) = (CU_MEMORYTYPE_UNIFIED, from[0], from[1]);
         (copy.dstMemoryType, copy.dstDevice, copy.dstPitch) = (CU_MEMORYTYPE_UNIFIED, to[0], to[1]);
         check(if wait { (self.driver.copy)(&copy) } else { (self.driver.copy_later)(&copy, self.stream) })
+    }
+}
+
+/// A kernel, and device memory for it to work in.
+pub struct Module {
+    driver: &'static Driver,
+    handle: u64,
+    kernel: u64,
+    pub scratch: u64,
+}
+
+impl Module {
+    pub fn new(queue: Queue, cubin: &[u8], kernel: &CStr, scratch_bytes: u64) -> Result<Self> {
+        let mut module = Self { driver: queue.driver, handle: 0, kernel: 0, scratch: 0 };
+        queue.bind()?;
+        check((queue.driver.load_module)(&mut module.handle, cubin.as_ptr()))?;
+        check((queue.driver.find_kernel)(&mut module.kernel, module.handle, kernel.as_ptr()))?;
+        module.scratch = queue.allocate(scratch_bytes)?;
+        Ok(module)
+    }
+
+    pub fn launch(&self, queue: Queue, [blocks, threads]: [u32; 2], parameters: &[u64]) -> Result {
+        let bytes = size_of_val(parameters);
+        // The address of the parameters, that of their size, and the end of the list.
+        let extra = [1, parameters.as_ptr() as u64, 2, &raw const bytes as u64, 0];
+        queue.bind()?;
+        check((self.driver.launch_kernel)(self.kernel, blocks, 1, 1, threads, 1, 1, 0, queue.stream, 0, &extra))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        (self.driver.free)(self.scratch);
+        (self.driver.unload_module)(self.handle);
     }
 }

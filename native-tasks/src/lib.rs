@@ -4,7 +4,7 @@ mod driver;
 mod handles;
 mod job;
 
-pub use driver::{DriverError, Queue, widest_vector_bits};
+pub use driver::{DriverError, Module, Queue, widest_vector_bits};
 pub use handles::Handles;
 pub use job::{CallerMemory, Fault, Job, Memory};
 

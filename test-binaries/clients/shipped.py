@@ -25,6 +25,9 @@ def read_table(path):
     return dict(line.split("\t") for line in Path(path).read_text().splitlines())
 
 
+KNOWN_FAILURES = read_table(HERE / "known_failures.tsv")
+
+
 def check(target, pattern, folder):
     """Runs the tests in a file or folder whose names match."""
     path, root = folder / "outcomes", next(parent for parent in target.parents if parent.name == "site-packages")
@@ -41,7 +44,7 @@ def check(target, pattern, folder):
         assert len(read_table(path)) > before, "the tests cannot start"
     outcomes = read_table(path)
     print(target.name, dict(Counter(outcomes.values())))
-    known = read_table(HERE / "known_failures.tsv").keys() & outcomes.keys()
+    known = KNOWN_FAILURES.keys() & outcomes.keys()
     assert {name for name, outcome in outcomes.items() if outcome == "failed"} == known
 
 
@@ -53,6 +56,11 @@ def note(name, outcome):
 def pytest_collection_modifyitems(items):
     done, pattern = read_table(os.environ["SHIPPED_OUTCOMES"]), os.environ["SHIPPED_PATTERN"]
     items[:] = [item for item in items if item.nodeid not in done and re.search(pattern, item.nodeid)]
+
+
+def pytest_runtest_setup(item):
+    if KNOWN_FAILURES.get(item.nodeid, "").startswith("Too slow"):
+        pytest.fail("it would only run into the time limit")
 
 
 reports = []

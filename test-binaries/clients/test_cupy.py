@@ -4,6 +4,9 @@ import cupy
 import numpy as np
 import pytest
 
+# It warns where it falls back on other code.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 random = np.random.default_rng(3)
 A, B = random.standard_normal((2, 67, 45))
 INDICES = random.integers(0, 67, 200)

@@ -1,5 +1,7 @@
 """OpenMM's CUDA platform against its Reference platform, on the system of its installation test."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -28,3 +30,9 @@ def test_forces_agree_before_and_after_some_steps():
         assert np.median(np.linalg.norm(forces(ours) - expected, axis=1) / np.linalg.norm(expected, axis=1)) < 1e-4
         ours.step(10)
         reference.context.setPositions(ours.context.getState(getPositions=True).getPositions())
+
+
+def test_its_installation_test_passes():
+    output = subprocess.run([sys.executable, "-m", "openmm.testInstallation"], stdout=subprocess.PIPE, text=True).stdout
+    assert "CUDA - Successfully computed forces" in output
+    assert "All differences are within tolerance" in output

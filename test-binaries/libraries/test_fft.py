@@ -5,10 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 from harness import Buffer, Library, Operand, assert_close, driver, sample
+from test_compilers import Compiler, compile_source, text
 
 R2C, C2R, C2C, DOUBLE = 0x2A, 0x2C, 0x29, 0x40
 NAMES = {R2C: "R2C", C2R: "C2R", C2C: "C2C", R2C | DOUBLE: "D2Z", C2R | DOUBLE: "Z2D", C2C | DOUBLE: "Z2Z"}
 INVALID_PLAN, ALLOCATION_FAILED, INVALID_TYPE, INVALID_VALUE, INVALID_SIZE = 1, 2, 3, 4, 8
+LINKING_FAILED = 19
 SIZES = [(1,), (2,), (17,), (1000,), (1031,), (6, 9), (33, 40), (5, 1, 4), (12, 21, 70)]
 
 
@@ -85,10 +87,45 @@ def test_advanced_layouts(fft, code, sizes, in_place):
         plan, (source, target) = fft.output("cufftCreate"), ([side[0].astype(width), *side[1:]] for side in sides)
         rest = [*source, *target, code, batches, np.zeros(1, np.uint64)]
         if "Xt" in name:
-            rest = [*source, codes[0], *target, codes[1], *rest[-2:], max(codes)]
+            rest = [*source, codes[0], *target, codes[1], *rest[-2:], codes[in_place]]
         fft(name, plan, len(sizes), np.array(sizes, width), *rest)
         check(fft, plan, code, -1, pair, layouts, in_place)
         fft("cufftDestroy", plan)
+
+
+CALLBACKS = """
+__device__ IN load(void *data, unsigned long long offset, void *info, void *) {
+    return ((IN *)info)[offset];
+}
+__device__ void cufftJITCallbackStoreSTORED(void *data, unsigned long long offset, OUT value, void *, void *) {
+    ((OUT *)data)[offset + 1] = value;
+}"""
+C_TYPES = {"complex64": "float2", "complex128": "double2", "float32": "float", "float64": "double"}
+
+
+@pytest.mark.parametrize("code", [R2C, C2R | DOUBLE])
+def test_callbacks_load_and_store(fft, code):
+    """One reads another array than the input, and the other writes one element late."""
+    x, expected = transform_pair(code, (6, 10), 3, -1)
+    kinds = [list(C_TYPES).index(values.dtype.name) for values in (x, expected)]
+    source = CALLBACKS.replace("IN", C_TYPES[x.dtype.name]).replace("OUT", C_TYPES[expected.dtype.name])
+    source = source.replace("STORED", ["Complex", "DoubleComplex", "Real", "DoubleReal"][kinds[1]])
+    ir = compile_source(["-arch=compute_80", "-dlto", "-rdc=true"], "LTOIR", source)
+    Compiler("libnvJitLink.so.13", [])
+    held = np.array([6, 11], np.int32)
+    source, target = (places(values.shape, held, 1, 70) for values in (x, expected))
+    data, result, plan = Operand(x, source), Operand(expected * 0, target + 1), fft.output("cufftCreate")
+    fft("cufftXtSetJITCallback", plan, text("load"), ir, len(ir), kinds[0], np.array([data.address]))
+    fft("cufftXtSetJITCallback", plan, None, ir, len(ir), 4 + kinds[1], None)
+    fft("cufftMakePlanMany", plan, 2, np.array([6, 10], np.int32), held, 1, 70, held, 1, 70, code, 3, None)
+    fft("cufftExec" + NAMES[code], plan, Buffer(np.zeros(1)), result)
+    result.expect(expected)
+    fft("cufftDestroy", plan)
+
+    plan = fft.output("cufftCreate")
+    fft("cufftXtSetJITCallback", plan, text("absent"), ir, len(ir), kinds[0], None)
+    assert fft.status("cufftMakePlan1d", plan, 8, C2C, 1, None) == INVALID_TYPE
+    assert fft.status("cufftMakePlan1d", plan, 8, code, 1, None) == LINKING_FAILED
 
 
 def test_bad_arguments(fft):
