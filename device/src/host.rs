@@ -1,6 +1,7 @@
 //! The limits that the machine, a container or `ulimit` puts on this process.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// The least limit of the process's memory cgroup and its ancestors, in version 1 or 2.
 fn cgroup_memory(membership: &str, mount: &Path) -> Option<u64> {
@@ -25,6 +26,15 @@ pub fn memory() -> u64 {
     let physical = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_else(|_| "0::/".into());
     cgroup_memory(&membership, Path::new("/sys/fs/cgroup")).map_or(physical, |limit| limit.min(physical))
+}
+
+/// The size of one last-level cache, or `u64::MAX` if it is unknown.
+pub fn cache() -> u64 {
+    static BYTES: LazyLock<Option<u64>> = LazyLock::new(|| {
+        let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+        Some(size.trim_end().strip_suffix('K')?.parse::<u64>().ok()? << 10)
+    });
+    BYTES.unwrap_or(u64::MAX)
 }
 
 /// `ulimit -v`, or `u64::MAX`. The devices take a quarter of it, and the program keeps about half.

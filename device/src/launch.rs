@@ -3,14 +3,19 @@
 use crate::check::checker;
 use crate::memory::Buffer;
 use crate::schedule::{Place, Task, Work};
-use crate::{Error, Function, Limit, Result, limits};
+use crate::{Error, Function, Limit, Machine, Result, limits};
 use ptx_jit::{Launch, Watch};
+use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Below this, sharing a launch with other threads costs more than it saves.
 const TINY_NANOSECONDS: u64 = 3000;
+/// Of one thread, from memory.
+const MOST_BYTES_PER_NANOSECOND: u64 = 100;
+/// A machine with many CPUs has several last-level caches.
+const CACHE_PER_THREAD: u64 = 4 << 20;
 /// Cooperative groups keep the workspace's size and a barrier counter here.
 const GRID_WORKSPACE: [u32; 2] = [8, 0];
 
@@ -58,6 +63,7 @@ impl KernelLaunch {
             block,
             dynamic_shared_bytes,
             stack_limit: context.limit(Limit::StackSize) as u32,
+            outgrows_cache: outgrows_cache(&function, volume(grid), &parameters),
             parameters,
             symbols: function.module.symbols.clone(),
             environment: [0, (workspace >> 32) as u32, workspace as u32, machine.multiprocessors],
@@ -175,6 +181,20 @@ impl KernelLaunch {
             noted.store(new, Relaxed);
         }
     }
+}
+
+/// Whether the allocations that the arguments point to do, and the last launch took long enough to go through them.
+fn outgrows_cache(function: &Function, blocks: u64, parameters: &[u8]) -> bool {
+    let work = function.kernel.block_nanoseconds.load(Relaxed).saturating_mul(blocks);
+    let reach = work.saturating_mul(MOST_BYTES_PER_NANOSECOND);
+    if reach < 2 * CACHE_PER_THREAD {
+        return false;
+    }
+    let Machine { memory, settings, .. } = function.module.context.machine;
+    let cache = crate::host::cache().max(settings.threads as u64 * CACHE_PER_THREAD);
+    let pointed_to = parameters.as_chunks().0.iter().filter_map(|&word| memory.find(u64::from_le_bytes(word)));
+    let sizes: FxHashMap<_, _> = pointed_to.map(|allocation| (allocation.id, allocation.size)).collect();
+    (cache.saturating_mul(5) / 4..=reach).contains(&sizes.values().sum())
 }
 
 fn new_watch() -> Watch {

@@ -201,6 +201,8 @@ pub enum Lop {
     VectorLoad(Elements),
     /// `(pointer, value, mask)`.
     VectorStore(Elements),
+    /// `(pointer, value)`, aligned and past the caches. It is complete when the code returns.
+    StreamingStore(At),
     /// `(pointer, indices, mask)`, of 4 or 8 bytes.
     Gather(Elements, Indexing),
     /// `(pointer)`.

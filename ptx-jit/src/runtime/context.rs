@@ -75,6 +75,8 @@ pub struct Context {
     pub backlog: *mut super::Backlog,
     /// As the variant's.
     by_columns: bool,
+    /// 0 if [`Launch::outgrows_cache`].
+    pub uses_cache: u32,
     padding: [u64; 1],
     /// For each warp, the lanes that exist and have not exited.
     pub live: [u32; MAX_WARPS],
@@ -190,6 +192,7 @@ impl BlockStorage {
         context.grid = launch.grid;
         context.dynamic_shared_bytes = launch.dynamic_shared_bytes;
         context.shared_end = shared_end as u32;
+        context.uses_cache = (!launch.outgrows_cache).into();
         context.environment = launch.environment;
         context.local_size = local_size;
         context.local_base = local_base;

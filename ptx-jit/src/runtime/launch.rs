@@ -61,6 +61,8 @@ pub struct Launch {
     /// `%envreg0` to `%envreg3`. A cooperative launch puts the high and low words of its grid workspace in 1 and 2.
     /// The last holds the number of multiprocessors.
     pub environment: [u32; 4],
+    /// It moves so much data that its outputs had better go straight to memory.
+    pub outgrows_cache: bool,
     pub host: Arc<dyn Host>,
     pub watch: crate::Watch,
 }

@@ -3,7 +3,7 @@
 
 use super::Lowering;
 use super::builder::Test;
-use super::nearby::Gathering;
+use super::nearby::{Doubt, Gathering};
 use super::pattern::Pattern;
 use super::permute::Wanted;
 use super::shape::{Indexed, Shape};
@@ -36,6 +36,7 @@ pub struct Checked<'a> {
     pub spare: Option<Operand>,
     /// As [`Lowering::table_of`] gives it.
     pub table: Option<(i64, i64)>,
+    pub doubt: Option<Doubt>,
 }
 
 impl Lowering<'_> {
@@ -59,18 +60,23 @@ impl Lowering<'_> {
             && (address.index.is_none() || self.is_safe_scale(scale))
             && !matches!(self.shapes.of[address.vector], Shape::Affine(_));
         if !may_be_contiguous || self.table(inst, access, address).is_some() {
-            return self.checked_gather(value, inst, access, address);
+            return self.checked_gather(value, inst, access, address, None);
         }
         let (ty, step, parts) =
             (self.ty(address.vector), i64::from(access.bytes()) / scale, self.parts(address.vector));
         let first = self.out.scalar(Lop::First(ty), &parts[..1]);
-        let (start, width) = (self.out.splat(ty, first), self.out.width(ty));
-        let strays = self.any_active(ty, &parts, |this, part, vector| {
-            let steps = this.out.constant(ty, |element| (part * width + element) as u64 * step as u64);
-            let expected = this.out.vector_int(Add, ty, start, steps);
-            this.out.mask(Lop::VectorCompare(Cond::Ne, ty), &[vector, expected])
-        });
+        let doubt = self.affords_alternatives().then(|| self.doubt());
+        let has_strays = |this: &mut Self| {
+            let (start, width) = (this.out.splat(ty, first), this.out.width(ty));
+            let strays = this.any_active(ty, &parts, |this, part, vector| {
+                let steps = this.out.constant(ty, |element| (part * width + element) as u64 * step as u64);
+                let expected = this.out.vector_int(Add, ty, start, steps);
+                this.out.mask(Lop::VectorCompare(Cond::Ne, ty), &[vector, expected])
+            });
+            this.out.any(strays)
+        };
         let contiguous = |this: &mut Self| {
+            this.dispel(doubt);
             let row = if address.index.is_some() {
                 (address.base, first.into())
             } else {
@@ -93,7 +99,9 @@ impl Lowering<'_> {
                 .copied()
                 .collect()
         };
-        self.choose(self.out.any(strays), false, contiguous, |this| this.checked_gather(value, inst, access, address))
+        self.choose_unless(doubt.map(Doubt::is_great), has_strays, false, contiguous, |this| {
+            this.checked_gather(value, inst, access, address, doubt)
+        })
     }
 
     /// Not zero if `test` gives a mask with an active lane for any of a value's registers.
@@ -119,7 +127,14 @@ impl Lowering<'_> {
         (matches!(inst.op, Op::Load(_)) && access.count == 1).then(|| self.table_of(access, address.vector, scale))?
     }
 
-    fn checked_gather(&mut self, value: Value, inst: &Inst, access: Access, address: Scattered) -> Registers {
+    fn checked_gather(
+        &mut self,
+        value: Value,
+        inst: &Inst,
+        access: Access,
+        address: Scattered,
+        doubt: Option<Doubt>,
+    ) -> Registers {
         let (ty, scale) = (self.ty(address.vector), address.index.map_or(1, |index| index.scale));
         // The hardware scales by up to 8; the rest goes into the indices, which must then be small enough.
         let step =
@@ -134,7 +149,7 @@ impl Lowering<'_> {
         let table = self.table(inst, access, address).map(|(first, vectors)| (first * factor, vectors));
         let spare = (access.space == Space::Shared).then_some(Operand::ZERO);
         let mut checked =
-            Checked { indexing: Indexing { ty, scale: step as u8 }, base, indices: &indices, spare, table };
+            Checked { indexing: Indexing { ty, scale: step as u8 }, base, indices: &indices, spare, table, doubt };
         if self.is_valid(inst.args[0], access, is_write(inst)) {
             return self.transfer_all(value, inst, access, checked);
         }
@@ -199,7 +214,7 @@ impl Lowering<'_> {
                 value,
                 inst,
                 access,
-                Checked { indexing, base: start, indices: &indices, spare, table: None },
+                Checked { indexing, base: start, indices: &indices, spare, table: None, doubt },
             )
         };
         let step = if narrows { Some(scale.into()) } else { address.index.map(|_| step as u32) };
@@ -245,7 +260,7 @@ impl Lowering<'_> {
         value: Value,
         inst: &Inst,
         access: Access,
-        Checked { indexing, base, indices, spare, table }: Checked,
+        Checked { indexing, base, indices, spare, table, doubt }: Checked,
     ) -> Registers {
         let (ty, size) = (access.element_type(), access.size);
         // Each instruction covers as many lanes as the wider of index and data allows.
@@ -271,10 +286,11 @@ impl Lowering<'_> {
         let (skips, count) = (self.used_offsets(value, access), self.part_count(wider));
         let may_lie_nearby =
             self.may_lie_nearby(access, indexing) && !matches!(self.shapes.of[inst.args[0]], Shape::Affine(_));
+        self.confirm(doubt.filter(|_| !may_lie_nearby || skips.is_empty()));
         let spare = spare.map(|index| self.out.splat(B32, index));
         let gather = |part: usize| {
             let indices = narrowed(self, indices, indexing.ty, part);
-            let load = Gathering { access, skips: &skips, indexing, base, indices, spare };
+            let load = Gathering { access, skips: &skips, indexing, base, indices, spare, doubt };
             if let Some(table) = table {
                 return self.look_up(load, table);
             }

@@ -24,6 +24,7 @@ mod services;
 pub mod shape;
 mod slicing;
 mod span;
+mod streaming;
 mod transfer;
 mod values;
 mod waits;
@@ -60,6 +61,9 @@ struct Lowering<'a> {
     range_tests: Table<Value, bool>,
     is_used: Table<Value, bool>,
     leaps: Table<Value, (bool, bool)>,
+    /// The stores that may stream, and whether the current one does.
+    outputs: FxHashSet<Value>,
+    is_streaming: bool,
     /// Pointers, and lines from each, that this block of code has asked for.
     prefetched: FxHashSet<(Operand, i64)>,
     /// The active lanes, a bit each. Never zero.
@@ -103,6 +107,8 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         range_tests,
         is_used,
         leaps: prefetch::find_leaps(shapes),
+        outputs: streaming::find_outputs(shapes),
+        is_streaming: false,
         prefetched: FxHashSet::default(),
         active: Operand::ALL,
         blocks: Table::filled(function.blocks.len(), control::BlockState::default()),

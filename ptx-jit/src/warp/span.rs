@@ -6,7 +6,7 @@ use super::Lowering;
 use super::pattern::{Pattern, row_start};
 use super::services::argument_row;
 use super::shape::{Affine, Indexed, Shape};
-use super::values::{Rep, Scalar, halves};
+use super::values::{Registers, Rep, Scalar, halves};
 use crate::ir::*;
 use crate::jit::lir::*;
 use crate::jit::site::{Index, Service, SpanAccess, SpanCheck};
@@ -299,13 +299,25 @@ impl Lowering<'_> {
             self.prefetch(inst.args[0], &span);
             span
         });
-        for slice in slices.clone() {
-            let mut registers = self.span_slice(value, inst, &span, slice).into_iter();
-            for result in self.results(value).into_iter().flatten() {
-                registers
-                    .by_ref()
-                    .take(halves(access.element_type()))
-                    .for_each(|register| self.bind_next(result, register));
+        if let Some(streams) = self.streams(value, &span) {
+            let store = |this: &mut Self, is_streaming: bool| {
+                let active = if is_streaming { this.out.full() } else { this.active };
+                let before = std::mem::replace(&mut this.active, active);
+                this.is_streaming = is_streaming;
+                slices.clone().for_each(|slice| drop(this.span_slice(value, inst, &span, slice)));
+                (this.active, this.is_streaming) = (before, false);
+                Registers::new()
+            };
+            self.choose(streams, true, |this| store(this, false), |this| store(this, true));
+        } else {
+            for slice in slices.clone() {
+                let mut registers = self.span_slice(value, inst, &span, slice).into_iter();
+                for result in self.results(value).into_iter().flatten() {
+                    registers
+                        .by_ref()
+                        .take(halves(access.element_type()))
+                        .for_each(|register| self.bind_next(result, register));
+                }
             }
         }
         self.loaded.clear();

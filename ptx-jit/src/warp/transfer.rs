@@ -325,7 +325,10 @@ impl Lowering<'_> {
                 Operand::ALL,
             );
         }
-        self.out.act(Lop::VectorStore(elements), &[pointer, data, mask]);
+        match self.is_streaming && mask == Operand::ALL {
+            true => self.out.act(Lop::StreamingStore(elements.at), &[pointer, data]),
+            false => self.out.act(Lop::VectorStore(elements), &[pointer, data, mask]),
+        }
     }
 
     /// The lanes have one address, so any of them will do.

@@ -281,9 +281,23 @@ impl Lowering<'_> {
         usual: impl FnOnce(&mut Self) -> Registers,
         rare: impl FnOnce(&mut Self) -> Registers,
     ) -> Registers {
+        self.choose_unless(None, |_| test, cold, usual, rare)
+    }
+
+    /// The same, but if `shortcut` holds it runs `rare` without making the test.
+    pub(super) fn choose_unless(
+        &mut self,
+        shortcut: Option<Test>,
+        test: impl FnOnce(&mut Self) -> Test,
+        cold: bool,
+        usual: impl FnOnce(&mut Self) -> Registers,
+        rare: impl FnOnce(&mut Self) -> Registers,
+    ) -> Registers {
         let (other, join) = (self.out.new_label(), self.out.new_label());
-        self.out.branch(test, other);
+        shortcut.inspect(|&shortcut| self.out.branch(shortcut, other));
         self.out.conditional_depth += 1;
+        let test = test(self);
+        self.out.branch(test, other);
         let first = usual(self);
         self.out.act(Lop::Jump(join), &first);
         self.cold_if(cold, |this| {

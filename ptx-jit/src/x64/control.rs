@@ -252,6 +252,9 @@ impl Emitter<'_> {
 
         let leave_offset = self.out.asm.offset().0;
         dynasm!(self.out.asm; .arch x64; =>leave; mov rsp, [rbx + linkage!(stack)]; vzeroupper);
+        if self.streams {
+            dynasm!(self.out.asm; .arch x64; sfence);
+        }
         if self.modes.changes {
             self.load_mode(Mode::DEFAULT);
         }

@@ -63,6 +63,11 @@ impl Emitter<'_> {
             }
             Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
             Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
+            Lop::StreamingStore(at) => {
+                let to = self.address(at, args[0]);
+                self.out.vector(MOVNTPS, reg(args[1]), 0, to);
+                self.streams = true;
+            }
             Lop::StoreBytes(at) => {
                 let (mask, to) = (self.byte_mask(args[2]), self.address(at, args[0]));
                 self.out.vector(MOVDQU8_STORE.merging(mask), reg(args[1]), 0, to);

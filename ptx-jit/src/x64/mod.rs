@@ -104,6 +104,7 @@ struct Emitter<'a> {
     stubs: Vec<control::CheckStub>,
     modes: Modes,
     parks: bool,
+    streams: bool,
     /// The two vector temporaries.
     t0: u8,
     t1: u8,
@@ -121,6 +122,7 @@ pub fn emit(code: &mut Code, allocation: &mut Allocation, target: Target) -> Res
         stubs: Vec::new(),
         modes: Modes::new(code),
         parks: code.parks(),
+        streams: false,
         t0: target.vector_registers() as u8,
         t1: target.vector_registers() as u8 + 1,
     };
@@ -206,7 +208,7 @@ impl Emit for Emitter<'_> {
             Int(..) | AddShifted(..) | Deposit | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
             | TrailingZeros | Sext | Trunc => self.scalar(op, dst, args),
             Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | HalfLoad(_) | VectorLoad(_) | VectorStore(_)
-            | LoadQuads(_) | StoreBytes(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
+            | LoadQuads(_) | StreamingStore(_) | StoreBytes(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
             Float(..) | Fused(..) | Extremum(..) | MergedFloat(..) | MergedFused(..) | FloatCompare(..)
             | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {

@@ -149,6 +149,7 @@ impl Bench {
                 .collect(),
             symbols: Arc::new([]),
             environment: [0; 4],
+            outgrows_cache: self.input[0] & 1 != 0,
             host: Arc::new(Regions(regions)),
         };
         let (mut runner, mut blocks) = (BlockRunner::default(), 0..u64::from(plan.blocks()));

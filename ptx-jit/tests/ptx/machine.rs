@@ -135,6 +135,7 @@ impl Machine {
             parameters: start.to_le_bytes().into(),
             symbols: self.load_variables(module),
             environment: [0; 4],
+            outgrows_cache: false,
             host: services.clone(),
         };
         let (mut runner, mut blocks) = (BlockRunner::default(), 0..1);
