@@ -67,11 +67,8 @@ impl Simplifier<'_> {
         Some(match (op, constant) {
             (Add | Or | Xor | Shl | ShrU | ShrS | MaxU, 0) | (Mul | DivS | DivU, 1) => a,
             (And, _) if facts.bits & !constant == 0 => a,
-            (And, _)
-                if ty == B64
-                    && let Some(&[word]) = self.operands_of(a, Op::Zext) =>
-            {
-                let field = self.int_imm(And, word, constant);
+            (And, _) if ty == B64 => {
+                let field = self.int_imm(And, self.operands_of(a, Op::Zext)?[0], constant);
                 self.make(Op::Zext, B64, &[field])
             }
             (MinU, _) if facts.max <= constant => a,

@@ -79,10 +79,10 @@ impl Lowering<'_> {
             span.segments(slice * lanes, lanes, lanes).any(|segment| match segment.has_step(access.size.into()) {
                 true => !target.has_masks() && (is_write(inst) && access.space == Space::Generic || access.size < 4),
                 _ if segment.row_is_level || is_write(inst) && segment.has_step(0) => false,
+                _ if is_write(inst) => access.size >= 4 || !self.shapes.variant.has_byte_operations,
                 _ => {
                     self.window_count(&segment, access)
                         <= self.window_limit(access) * halves(ty) * usize::from(access.count)
-                        && (access.size >= 4 || !is_write(inst))
                 }
             });
         if !gains {

@@ -142,7 +142,9 @@ impl Emitter<'_> {
         self.out.vector(FNMADD213PS, error, dst, one);
         if self.out.evex {
             self.out.vector(CMPPS.imm(ORDERED), SPARE_MASK, error, error);
-            self.out.vector(MULPS, t1, dst, half);
+            // Halves it, without taking the multiplier's time.
+            let exponent = self.out.splat(false, 1 << 23);
+            self.out.vector(PSUBD, t1, dst, exponent);
             return self.out.vector(FMADD231PS.merging(SPARE_MASK), dst, t1, error);
         }
         // This estimate has only 12 bits, and needs the second term too.

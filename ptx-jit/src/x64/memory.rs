@@ -6,7 +6,7 @@ use super::scalars::{LEA, MOV, MOVSXD};
 use super::{CONTEXT, Emitter, RAX, RDX, SPARE_MASK, anchor_register, anchored, reg};
 use crate::alloc::Place;
 use crate::ir::Type;
-use crate::jit::lir::{At, Elements, Indexing, Lop, Quads};
+use crate::jit::lir::{At, Elements, Home, Indexing, Lop, Quads};
 use crate::runtime::Context;
 use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 use std::mem::offset_of;
@@ -74,15 +74,7 @@ impl Emitter<'_> {
             }
             Lop::LoadQuads(quads) => self.load_quads(quads, dst, args[0]),
             Lop::Gather(elements, indexing) => self.gather(elements, indexing, dst, args),
-            Lop::Scatter(elements, indexing) if self.out.evex && elements.size >= 4 => {
-                self.consumable_mask(args[3], Type::B32);
-                let to = self.indexed(elements.at, args[0], reg(args[1]), indexing);
-                let form = if indexing.ty == Type::B64 { PSCATTERQD } else { PSCATTERDD };
-                self.unless_empty(args[3], |this| {
-                    this.out.vector(form.wide(elements.size == 8).merging(SPARE_MASK), reg(args[2]), 0, to)
-                });
-            }
-            Lop::Scatter(elements, indexing) => self.scatter_one_by_one(elements, indexing, args),
+            Lop::Scatter(elements, indexing) => self.scatter(elements, indexing, args),
             _ => unreachable!("{op:?} is no access"),
         }
     }
@@ -106,6 +98,19 @@ impl Emitter<'_> {
     }
 
     fn store_vector(&mut self, Elements { at, size }: Elements, pointer: Place, data: u8, mask: Place) {
+        // A masked store can take as long as twenty plain ones.
+        if let (Place::Imm(bits @ 0..), false) = (mask, self.out.evex) {
+            let is_set = |word: usize| bits >> (word * 4 / usize::from(size)) & 1 != 0;
+            let is_whole = |word: usize, count: usize| (word / count * count..).take(count).all(is_set);
+            let piece = |word: usize| {
+                let count = [4, 2, 1]
+                    .into_iter()
+                    .find(|&count| is_whole(word, count))
+                    .filter(|&count| word.is_multiple_of(count))?;
+                Some((word, 4 * count as u8, 4 * word as i32))
+            };
+            return self.store_pieces(at, pointer, data, (0..self.target.lanes()).filter_map(piece));
+        }
         let mask = self.optional_mask(mask, size);
         let to = self.address(at, pointer);
         match mask {
@@ -120,6 +125,24 @@ impl Emitter<'_> {
                 let form = [PMOVDB, PMOVDW, MOVUPS_STORE, MOVUPS_STORE.double(true)][size.ilog2() as usize];
                 self.out.vector(form.merging(mask.unwrap_or(0)), data, 0, to);
             }
+        }
+    }
+
+    /// A piece is its first word in `data`, its bytes, and its offset in memory.
+    fn store_pieces(&mut self, at: At, pointer: Place, data: u8, pieces: impl Iterator<Item = (usize, u8, i32)>) {
+        let (start, mut extracted) = (self.address(at, pointer), 0);
+        for (word, bytes, offset) in pieces {
+            let (quarter, to) = (word as u8 / 4, Mem { displacement: start.displacement + offset, ..start });
+            if quarter != std::mem::replace(&mut extracted, quarter) {
+                self.out.vector(EXTRACTI128.imm(quarter), data, 0, self.t0);
+            }
+            let form = match (word as u8 % 4 * 4 / bytes, bytes) {
+                (_, 16) => MOVUPS_STORE,
+                (0, 4 | 8) => MOVD_OUT.wide(bytes == 8),
+                (_, 8) => MOVHPS_STORE,
+                (element, _) => [PEXTRB, PEXTRW, PEXTRD][bytes.ilog2() as usize].imm(element),
+            };
+            self.out.vector(form.length(0), if quarter == 0 { data } else { self.t0 }, 0, to);
         }
     }
 
@@ -175,10 +198,32 @@ impl Emitter<'_> {
         }
     }
 
+    fn scatter(&mut self, elements: Elements, indexing: Indexing, args: &[Place]) {
+        if let (Type::B32, Place::Home(Home::Constant(index)), Place::Imm(mask)) = (indexing.ty, args[1], args[3]) {
+            let (offsets, words) = (self.out.constants[index as usize], usize::from(elements.size.div_ceil(4)));
+            let lanes = (0..self.target.lanes() / words).filter(|lane| mask >> lane & 1 != 0);
+            let pieces =
+                lanes.map(|lane| (lane * words, elements.size, offsets[lane] as i32 * i32::from(indexing.scale)));
+            return self.store_pieces(elements.at, args[0], reg(args[2]), pieces);
+        }
+        if !self.out.evex || elements.size < 4 {
+            return self.scatter_one_by_one(elements, indexing, args);
+        }
+
+        self.consumable_mask(args[3], Type::B32);
+        let indices = self.vector_in_register(args[1], self.t1);
+        let to = self.indexed(elements.at, args[0], indices, indexing);
+        let form = if indexing.ty == Type::B64 { PSCATTERQD } else { PSCATTERDD };
+        self.unless_empty(args[3], |this| {
+            this.out.vector(form.wide(elements.size == 8).merging(SPARE_MASK), reg(args[2]), 0, to)
+        });
+    }
+
     fn scatter_one_by_one(&mut self, Elements { at, size }: Elements, indexing: Indexing, args: &[Place]) {
         let (wide_indices, wide) = (indexing.ty == Type::B64, size == 8);
         let [indices, data] = [0, 64].map(|offset| Mem::at(CONTEXT, (offset_of!(Context, results) + offset) as i32));
-        self.out.vector(MOVUPS_STORE, reg(args[1]), 0, indices);
+        let source = self.vector_in_register(args[1], self.t0);
+        self.out.vector(MOVUPS_STORE, source, 0, indices);
         self.out.vector(MOVUPS_STORE, reg(args[2]), 0, data);
         let store = |this: &mut Self, element: &dyn Fn(Mem, bool) -> Mem| {
             this.out.vector(MOVD.length(0).wide(wide), this.t0, 0, element(data, wide));

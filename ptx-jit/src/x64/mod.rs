@@ -83,6 +83,7 @@ impl Machine for X64 {
         match op {
             Lop::Keep | Lop::Copy => 0b1,
             Lop::Check(_) => 0b100,
+            Lop::Scatter(..) => 0b10,
             _ => 0,
         }
     }
