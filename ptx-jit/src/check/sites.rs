@@ -71,6 +71,8 @@ pub struct Checked {
     pub has_block_scope: bool,
     /// Blocks may signal to each other, since there are both strong loads and strong stores of global memory.
     pub has_flags: bool,
+    /// Strong accesses may pass order on, or conflict with each other.
+    pub atomics_matter: bool,
     pub counters: Mutex<FxHashMap<Sort, Arc<AtomicU64>>>,
     pub follows: Mutex<FxHashMap<[u32; 2], bool>>,
 }

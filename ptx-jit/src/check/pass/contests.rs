@@ -29,6 +29,8 @@ pub struct Survey<'a> {
 #[derive(Default)]
 pub struct Contests {
     pub uses: Vec<Use>,
+    /// As [`crate::check::Checked::atomics_matter`].
+    pub atomics_matter: bool,
     /// For each access, the bits of [`Board::wanted`] that call for a check.
     pub reasons: FxHashMap<(FuncId, Value), u32>,
     /// For a store, a load of the same bytes before it, with nothing between them that gives order.
@@ -113,12 +115,11 @@ impl Survey<'_> {
             )
         };
         let neighbours = neighbouring_traffic(self.code, self.barriers_hold_everyone(), traffic_of);
-        // Atomics then pass order on, or can conflict with each other.
         let atomics_matter = self.instructions().any(|(id, value, inst)| {
             let traits = (self.traits)(id, value);
-            inst.op == Op::Fence || traits.releases || matches!(inst.op, Op::Atomic(..)) && traits.is_block_scoped
+            inst.op == Op::Fence || traits.releases || inst.op.access().is_some() && traits.is_block_scoped
         });
-        let (mut contests, mut numbers) = (Contests::default(), FxHashMap::default());
+        let (mut contests, mut numbers) = (Contests { atomics_matter, ..Contests::default() }, FxHashMap::default());
         for (id, value, inst) in self.instructions() {
             let Some((places, writes, is_strong)) = self.describe(id, value) else { continue };
             let around = neighbours.get(&(id, value)).copied().unwrap_or_default();

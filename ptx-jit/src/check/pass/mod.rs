@@ -57,6 +57,7 @@ pub fn instrument(
         successors: code.functions.values().map(successors).collect(),
         has_block_scope: false,
         has_flags: tools.race && survey.has_flags(),
+        atomics_matter: contests.atomics_matter,
         counters: Default::default(),
         follows: Default::default(),
     };

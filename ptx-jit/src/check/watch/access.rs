@@ -69,7 +69,7 @@ impl simd::Task for &mut AccessTask<'_, '_, '_> {
         let words =
             if is_strong && count == 0 { usize::from(access.count) * row_count(access.element_type()) } else { 0 };
         let (values, marks) = results.split_at_mut(words);
-        if is_strong && minds_races {
+        if is_strong && minds_races && watcher.needs_true_order(&touches) {
             return *fault = watcher.strong_accesses(&touches, mask, &operands, (values, marks)).err();
         }
         for row in marks.iter_mut() {
@@ -77,7 +77,13 @@ impl simd::Task for &mut AccessTask<'_, '_, '_> {
         }
         for &touch in touches.iter().filter(|touch| touch.lanes != 0) {
             match is_strong {
-                true => watcher.follow_strong(simd, touch, shadows, marks),
+                true => {
+                    watcher.follow_strong(simd, touch, shadows, marks);
+                    if minds_races && touch.area != Area::Local {
+                        watcher.catch_up();
+                        watcher.hear_strong(touch);
+                    }
+                }
                 false => watcher.plain_access(simd, touch, &operands, marks),
             }
         }
@@ -187,6 +193,13 @@ impl Watcher<'_, '_> {
             Op::Atomic(op, access) => access::atomic(self.memory, op, access, lanes, operands.all, values),
             _ => access::store(self.memory, operands.access, lanes, operands.all),
         }
+    }
+
+    /// Whether it matters which of these strong accesses, and of other blocks', has seen which.
+    fn needs_true_order(&self, [.., global]: &[Touch; 3]) -> bool {
+        let (checked, about) = (self.checked, self.checked.site(global.site));
+        let is_ordered_by_result = about.observes && (global.lanes != 0 || matches!(about.op, Op::Atomic(..)));
+        checked.atomics_matter || is_ordered_by_result || checked.has_flags && global.lanes != 0
     }
 
     /// Makes and records them one by one.

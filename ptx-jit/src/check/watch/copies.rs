@@ -92,8 +92,15 @@ impl Watcher<'_, '_> {
     #[inline(never)]
     pub(super) fn check_for_copies(&mut self, touch: Touch) {
         let (checked, memory) = (self.checked, &*self.memory);
+        let (targets, count) = (&self.block.copies.targets, touch.size.div_ceil(WORD as u32));
+        let sites = |word: u32| {
+            lanes_of(touch.lanes).map(move |lane| targets[(touch.low[lane] / WORD as u32 + word) as usize].0)
+        };
+        if (0..count).all(|word| sites(word).fold(0, |all, site| all | site) == 0) {
+            return;
+        }
         for lane in lanes_of(touch.lanes) {
-            let targets = &self.block.copies.targets[words(&touch, lane)];
+            let targets = &targets[words(&touch, lane)];
             let Some(&(site, thread)) = targets.iter().find(|(site, _)| *site != 0) else { continue };
             let problem = "race in shared memory, with an asynchronous copy that has not been waited for";
             checked.report(memory, lane, (CheckKind::Race, problem, [touch.site, site]), || {

@@ -96,6 +96,8 @@ pub struct Visit<'a> {
     pub values: Option<&'a Lanes>,
     /// Whether two strong accesses can conflict, for their scopes.
     pub minds_scopes: bool,
+    /// Whether anything may order the accesses of two blocks. If not, any write races with one of two blocks' reads.
+    pub may_order_blocks: bool,
 }
 
 /// What some lanes of a warp did to a group, with one instruction.
@@ -175,8 +177,13 @@ struct Plane {
     sites: Lanes,
 }
 
-/// For each class, the numbers of its two planes, counting from 1.
-type Planes = [[u16; 2]; Class::ALL.len()];
+#[derive(Clone, Copy, Default)]
+struct Planes {
+    /// For each class, the numbers of its two, counting from 1.
+    numbers: [[u16; 2]; Class::ALL.len()],
+    /// The cells that keep plain reads of two blocks.
+    widely_read: u32,
+}
 
 #[derive(Clone)]
 enum Group {
@@ -203,7 +210,7 @@ struct Sweep<'a> {
     part: &'a Part,
     now: Now,
     conflicts: u32,
-    numbers: &'a mut Planes,
+    group: &'a mut Planes,
     planes: &'a mut Vec<Plane>,
     suspect: &'a mut dyn FnMut(usize, Record),
 }
@@ -218,7 +225,7 @@ impl Sweep<'_> {
 
     #[inline(always)]
     fn own_plane(&mut self, which: usize) -> usize {
-        let number = &mut self.numbers[self.part.class()][which];
+        let number = &mut self.group.numbers[self.part.class()][which];
         if *number == 0 {
             self.planes.push(Plane::default());
             *number = self.planes.len() as u16;
@@ -242,7 +249,7 @@ impl Sweep<'_> {
         let own = &self.part.threads::<N>(first);
         for class in lanes_of(self.conflicts) {
             for which in 0..2 {
-                let Some(plane) = usize::from(self.numbers[class][which]).checked_sub(1) else { break };
+                let Some(plane) = usize::from(self.group.numbers[class][which]).checked_sub(1) else { break };
                 for at in lanes_of((cells & self.open(simd, plane, first, own)) << first) {
                     let (Plane { times, threads, sites }, class) = (&self.planes[plane], Class::ALL[class]);
                     (self.suspect)(at, Record { class, time: times[at], thread: threads[at], site: sites[at] });
@@ -258,6 +265,9 @@ impl Sweep<'_> {
             let distances = &zip(olders, own, xor);
             let nearer =
                 below(simd, distances, &zip(olders, laters, xor)) & below(simd, distances, &zip(own, laters, xor));
+            if self.part.class() == Class::Read as usize {
+                self.group.widely_read |= (open & !self.now.in_block(simd, distances)) << first;
+            }
             self.store(simd, later, first, open & !(nearer & self.open(simd, later, first, own)), own);
         }
     }
@@ -338,7 +348,7 @@ impl Page {
             if matches!(old.groups[group], Group::Listed(parts) if parts.iter().all(|part| part.cells == 0)) {
                 continue;
             }
-            for (class, numbers) in Class::ALL.into_iter().zip(*old.give_planes(group).0) {
+            for (class, numbers) in Class::ALL.into_iter().zip(old.give_planes(group).0.numbers) {
                 for number in numbers.into_iter().filter(|&number| number != 0) {
                     let Plane { times, threads, sites } = &old.planes[usize::from(number) - 1];
                     for at in (0..GROUP).filter(|&at| times[at] != 0) {
@@ -371,8 +381,8 @@ impl Page {
 
     #[inline(never)]
     fn sweep(&mut self, group: usize, part: &Part, now: Now, conflicts: u32, suspect: &mut dyn FnMut(usize, Record)) {
-        let (numbers, planes) = self.give_planes(group);
-        let mut sweep = Sweep { part, now, conflicts, numbers, planes, suspect };
+        let (group, planes) = self.give_planes(group);
+        let mut sweep = Sweep { part, now, conflicts, group, planes, suspect };
         if lanes_of(part.cells).nth(FEW_CELLS).is_some() {
             return simd::dispatch(&mut sweep);
         }
@@ -387,7 +397,8 @@ impl Page {
                     let wanted = parts.iter_mut().filter(|part| classes.contains(&Class::ALL[part.class()]));
                     wanted.for_each(|part| part.cells &= !(1 << at));
                 }
-                Some(Group::Planes(numbers)) => {
+                Some(Group::Planes(Planes { numbers, widely_read })) => {
+                    *widely_read = 0;
                     let wanted = classes.iter().flat_map(|&class| numbers[class as usize]);
                     wanted.filter(|&number| number != 0).for_each(|number| {
                         self.planes[usize::from(number) - 1].times[at] = 0;
@@ -413,11 +424,14 @@ impl Page {
             let lanes = run.take(QUOTIENTS[stride][2 * GROUP - 1 - at] + 1) >> lane;
             let cells = spread(lanes, stride, 1 << (visit.size_bits - cell_bits)) << at;
             let part = Part::new(Record { class, time: now.time, thread: first_thread, site }, cells, at, stride);
-            let is_listed = match &mut self.groups[group] {
+            let is_done = match &mut self.groups[group] {
                 Group::Listed(parts) => list(parts, &part, now, conflicts),
-                Group::Planes(_) => false,
+                Group::Planes(Planes { numbers, widely_read }) => {
+                    let writes = [Class::Write, Class::StrongWrite].map(|class| numbers[class as usize][0]);
+                    class == Class::Read && cells & !*widely_read == 0 && writes == [0; 2] && !visit.may_order_blocks
+                }
             };
-            if !is_listed {
+            if !is_done {
                 let values = std::mem::take(&mut self.values);
                 self.sweep(group, &part, now, conflicts, &mut |at, other| {
                     let thread = part.thread(at);

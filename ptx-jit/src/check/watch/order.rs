@@ -45,14 +45,20 @@ pub struct Now {
 
 impl Now {
     /// For it, only a thread's own accesses are ordered.
-    pub const UNORDERED: Self = Self { time: 0, block_bits: 0, block_floor: 0, warp_floor: 0 };
+    pub const UNORDERED: Self = Self { time: 0, block_bits: u32::BITS - 1, block_floor: 0, warp_floor: 0 };
+
+    /// A distance is the exclusive or of two threads' numbers.
+    #[inline(always)]
+    pub fn in_block<const N: usize>(self, simd: impl Simd, distances: &[u32; N]) -> u32 {
+        below(simd, distances, &[1 << self.block_bits; N])
+    }
 
     /// A mask of where what `others` did at `times` is not plainly ordered before what `threads` do now. Time 0 is no
     /// access.
     #[inline(always)]
     pub fn open<const N: usize>(self, simd: impl Simd, threads: &[u32; N], others: &[u32; N], times: &[u32; N]) -> u32 {
         let distances = zip(threads, others, |own, other| own ^ other);
-        let in_block = below(simd, &distances, &[1 << self.block_bits; N]) & below(simd, times, &[self.block_floor; N]);
+        let in_block = self.in_block(simd, &distances) & below(simd, times, &[self.block_floor; N]);
         let in_warp = below(simd, &distances, &[WARP_SIZE as u32; N]) & below(simd, times, &[self.warp_floor; N]);
         !(equal(simd, times, &[0; N]) | equal(simd, threads, others) | in_block | in_warp)
     }

@@ -15,6 +15,7 @@ use crate::ir::Op;
 use crate::runtime::{BlockMemory, block_id};
 use crate::{Lanes, WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 #[derive(Default)]
 pub struct Histories {
@@ -80,6 +81,7 @@ impl<'a, 'b> Judge<'a, 'b> {
             first_thread: order.first_thread + (warp * WARP_SIZE) as u32,
             size_bits: touch.size.ilog2(),
             values,
+            may_order_blocks: checked.atomics_matter || checked.has_flags,
             minds_scopes: checked.has_block_scope && touch.area == Area::Global,
         };
         Self { checked, memory, order, area: touch.area, visit, last_reported: None, is_harmless: true }
@@ -282,6 +284,17 @@ impl Watcher<'_, '_> {
                 page.signals.entry(address).or_default().order.include(&fenced.for_device);
             }
         }
+    }
+
+    /// Strong accesses that pass no order on. If they observe others, they are loads of shared memory.
+    pub(super) fn hear_strong(&mut self, touch: Touch) {
+        let about = self.checked.site(touch.site);
+        for Range { start, end } in lanes_of(touch.lanes).filter(|_| about.observes).map(|lane| touch.bytes(lane)) {
+            let bytes = start as usize % PAGE_BYTES..start as usize % PAGE_BYTES + (end - start) as usize;
+            self.block.histories.shared_page(start).forget(&[Class::StrongWrite], bytes);
+        }
+        let class = if let Op::Load(_) = about.op { Class::StrongRead } else { Class::StrongWrite };
+        self.hear_as(class, self.memory.warp, touch, None);
     }
 
     /// One lane's atomic or volatile access, which `perform` makes.
