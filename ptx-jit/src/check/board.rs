@@ -1,9 +1,9 @@
 //! What instrumented code and its probes tell each other without a call.
 
+use crate::Lanes;
 use crate::runtime::MAX_WARPS;
 
 /// It lies in a block's context.
-#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Board {
     /// Reasons to probe accesses that could otherwise do without: the constants below, and a bit for each
@@ -15,6 +15,8 @@ pub struct Board {
     pub arrival: [u32; 3],
     /// For each warp, whether all its lanes have met since its last probe: at any collective, and at one that orders.
     pub meetings: [[u32; 2]; MAX_WARPS],
+    /// By warp and lane, the site of the latest branch that could have been the thread's last.
+    pub last_branches: [Lanes; MAX_WARPS],
 }
 
 impl Board {
@@ -28,6 +30,12 @@ impl Board {
     /// An asynchronous copy to shared memory is under way.
     pub const COPYING: u32 = 16;
     const FIRST_USE: u32 = 5;
+
+    pub fn reset(&mut self, wanted: u32, warps: usize) {
+        (self.wanted, self.barriers, self.arrival) = (wanted, 0, [0; _]);
+        self.meetings[..warps].fill([0; _]);
+        self.last_branches[..warps].fill([0; _]);
+    }
 
     /// Uses share the bits if there are many.
     pub fn bit_of_use(number: usize) -> u32 {

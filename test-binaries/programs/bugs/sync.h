@@ -23,6 +23,24 @@ PLANTED(barrier_in_an_uneven_loop) {
     });
 }
 
+// The threads that skip it write nothing more.
+PLANTED(barrier_inside_the_test_of_a_reduction) {
+    int *out = fresh(1);
+    launch(1, 128, [=] __device__(int t) {
+        __shared__ int sums[128];
+        sums[t] = t;
+        __syncthreads();
+        for (int step = blockDim.x / 2; step > 0; step /= 2) {
+            if (t < step) {
+                sums[t] += sums[t + step];
+                if (bug) __syncthreads(); // barrier_inside_the_test_of_a_reduction: sync: only some threads
+            }
+            if (!bug) __syncthreads();
+        }
+        if (t == 0) *out = sums[0]; // barrier_inside_the_test_of_a_reduction
+    });
+}
+
 PLANTED(barriers_in_both_arms) {
     int *out = zeroed(128);
     launch(2, 64, [=] __device__(int t) {

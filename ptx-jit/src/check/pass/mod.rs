@@ -63,7 +63,14 @@ pub fn instrument(
     };
     // A caller comes before its callees.
     let mut call_sites = FxHashMap::default();
-    let plan = probes::Plan { survey, contests: &contests, barriers_hold_everyone: survey.barriers_hold_everyone() };
+    let mut operations = code.functions.values().flat_map(|function| function.insts.values()).map(|inst| inst.op);
+    let notes_branches = tools.sync && operations.any(|op| matches!(op, Op::Barrier(_) | Op::Collective(_)));
+    let plan = probes::Plan {
+        survey,
+        notes_branches,
+        contests: &contests,
+        barriers_hold_everyone: survey.barriers_hold_everyone(),
+    };
     let instrumented = instances.iter().map(|(id, instance)| {
         let caller = instance.call.map_or(0, |call| call_sites[&call]);
         let subject = probes::Subject { id, function: &code.functions[id], caller };

@@ -3,6 +3,7 @@
 use super::contests::{Contests, Places, Survey, split_offset};
 use super::flow::{Doubt, Facts};
 use super::shadows::{self, Shadow, either, or_zero};
+use super::waits::may_end;
 use crate::check::watch::Probe;
 use crate::check::written::PATTERN;
 use crate::check::{Board, Checked, Site, bounds};
@@ -22,6 +23,8 @@ pub struct Plan<'a> {
     pub survey: Survey<'a>,
     pub contests: &'a Contests,
     pub barriers_hold_everyone: bool,
+    /// Threads could go round a place where others wait for them.
+    pub notes_branches: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -209,7 +212,12 @@ impl Prober<'_> {
 
     fn terminate(&mut self, mut terminator: Terminator, args: Args, shadows: &[Shadow]) {
         match &mut terminator {
-            Terminator::Branch(condition, ..) => {
+            Terminator::Branch(condition, yes, no) => {
+                let function = self.subject.function;
+                if self.plan.notes_branches && (may_end(function, *yes) || may_end(function, *no)) {
+                    self.begin_site(Value(u32::MAX), Op::Fence, self.checked.site(self.out.line).line);
+                    self.note_branch();
+                }
                 *condition = args[0];
                 self.note_use(shadows);
             }

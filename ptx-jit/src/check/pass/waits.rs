@@ -2,12 +2,23 @@
 
 use super::probes::{Prober, Step};
 use super::shadows::{Shadow, or_zero};
+use crate::WARP_SIZE;
 use crate::check::Board;
 use crate::check::watch::{Meeting, Probe};
 use crate::helper::Helper;
 use crate::ir::*;
 use smallvec::smallvec;
 use std::mem::offset_of;
+
+/// Whether the function may end after `block`, with no further branch.
+pub fn may_end(function: &Function, block: Block) -> bool {
+    /// A debug build leaves chains of jumps.
+    const MOST_JUMPS: usize = 16;
+    let next =
+        |&block: &Block| if let Terminator::Jump(next) = function.blocks[block].terminator { Some(next) } else { None };
+    let mut path = std::iter::successors(Some(block), next).take(MOST_JUMPS);
+    path.any(|block| function.blocks[block].terminator.successors().is_empty())
+}
 
 impl Prober<'_> {
     /// Gives the barrier's results.
@@ -41,13 +52,27 @@ impl Prober<'_> {
         results
     }
 
+    /// Puts on the board that the thread has come to the current site.
+    pub fn note_branch(&mut self) {
+        let (warp, lane) = (self.out.special(Special::WarpId), self.out.special(Special::LaneId));
+        let first = self.out.int_imm(IntOp::Mul, warp, WARP_SIZE as u64);
+        let thread = self.out.int(IntOp::Add, first, lane);
+        let address = self.board_element(offset_of!(Board, last_branches), thread, size_of::<u32>());
+        let site = self.out.constant(Type::B32, self.out.line.into());
+        self.write_board(address, site);
+    }
+
+    fn board_element(&mut self, start: usize, index: Value, size: usize) -> Value {
+        let (first, offset) = (self.board_address(start), self.out.int_imm(IntOp::Mul, index, size as u64));
+        let offset = self.out.emit(Op::Zext, Type::B64, &[offset]);
+        self.out.int(IntOp::Add, first, offset)
+    }
+
     /// Puts on the board that the whole warp has met, unless it `is_partial`.
     pub fn note_meeting(&mut self, is_sync: bool, is_partial: Option<Value>) {
-        let first = self.board_address(offset_of!(Board, meetings) + 4 * usize::from(is_sync));
-        let warp = self.out.special(Special::WarpId);
-        let offset = self.out.int_imm(IntOp::Mul, warp, size_of::<[u32; 2]>() as u64);
-        let offset = self.out.emit(Op::Zext, Type::B64, &[offset]);
-        let (address, mut has_met) = (self.out.int(IntOp::Add, first, offset), self.out.constant(Type::B32, 1));
+        let (start, warp) = (offset_of!(Board, meetings) + 4 * usize::from(is_sync), self.out.special(Special::WarpId));
+        let (address, mut has_met) =
+            (self.board_element(start, warp, size_of::<[u32; 2]>()), self.out.constant(Type::B32, 1));
         if let Some(is_partial) = is_partial {
             let before = self.read_board(address);
             has_met = self.out.select(is_partial, before, has_met);

@@ -125,10 +125,10 @@ impl Watcher<'_, '_> {
     }
 
     #[inline]
-    fn check_bypass(&self, arrival: Arrival, lane: usize, warp: usize, absent: u32) {
-        if let Some(bypass) = (absent != 0).then(|| self.find_bypass(arrival.0, warp, absent)).flatten() {
+    fn check_bypass(&mut self, arrival: Arrival, lane: usize, warp: usize, absent: u32) {
+        if let Some((what, bypass)) = (absent != 0).then(|| self.find_bypass(arrival.0, warp, absent)).flatten() {
             let events: [(&dyn Fn() -> String, _); 2] =
-                [(&|| "barrier".into(), arrival), (&|| "write past it, without waiting,".into(), bypass)];
+                [(&|| "barrier".into(), arrival), (&|| format!("{what} past it, without waiting,"), bypass)];
             self.report_sync(lane, "only some threads of a block reach a barrier", events);
         }
     }
@@ -178,11 +178,15 @@ impl Watcher<'_, '_> {
     }
 
     /// Threads may exit while others wait for them. But one that went round the place, and worked on, has diverged.
-    fn find_bypass(&self, site: u32, warp: usize, absent: u32) -> Option<Arrival> {
-        let mut last = 0;
-        let writes = lanes_of(absent).map(|lane| (self.block.last_writes[warp][lane], warp * WARP_SIZE + lane));
-        let mut distinct = writes.filter(|&(write, _)| write != 0 && std::mem::replace(&mut last, write) != write);
-        distinct.find(|&(write, _)| self.checked.follows(site, write))
+    fn find_bypass(&mut self, site: u32, warp: usize, absent: u32) -> Option<(&'static str, Arrival)> {
+        let traces = [("write", &self.block.last_writes[warp]), ("branch", &self.memory.board().last_branches[warp])];
+        traces.into_iter().find_map(|(what, sites)| {
+            let mut last = 0;
+            let mut distinct =
+                lanes_of(absent).filter(|&lane| std::mem::replace(&mut last, sites[lane]) != sites[lane]);
+            let lane = distinct.find(|&lane| sites[lane] != 0 && self.checked.follows(site, sites[lane]))?;
+            Some((what, (sites[lane], warp * WARP_SIZE + lane)))
+        })
     }
 
     pub(super) fn meet(&mut self, meeting: Meeting, mask: u32, args: &[Lanes], results: &mut [Lanes]) {
@@ -193,6 +197,7 @@ impl Watcher<'_, '_> {
             self.order_lanes(meeting == Meeting::Sync, mask);
         }
         if tools.sync && members != mask {
+            let bypass = self.find_bypass(sites[first], warp, members & !live);
             let operation = || format!("warp operation with mask {members:#010x}");
             let report = |lane: usize, problem, other: (&dyn Fn() -> String, Arrival)| {
                 self.report_sync(lane, problem, [(&operation, (sites[lane], warp * WARP_SIZE + lane)), other]);
@@ -201,8 +206,8 @@ impl Watcher<'_, '_> {
                 report(lane, "a thread is not in its own warp mask", (&String::new, (0, 0)));
             } else if members & live & !mask != 0 {
                 report(first, "threads that a warp mask names come with another mask", (&String::new, (0, 0)));
-            } else if let Some(bypass) = self.find_bypass(sites[first], warp, members & !live) {
-                let action = || "write past it, without taking part,".into();
+            } else if let Some((what, bypass)) = bypass {
+                let action = || format!("{what} past it, without taking part,");
                 report(first, "a warp mask names threads that do not take part", (&action, bypass));
             }
         }

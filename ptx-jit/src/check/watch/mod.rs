@@ -142,7 +142,7 @@ impl Block {
         let warps = context.warps();
         watching(&mut BlockMemory::new(launch, context, 0).0, |watcher| {
             let block = &mut *watcher.block;
-            *watcher.memory.board() = Board { wanted: block.wanted, ..Board::default() };
+            watcher.memory.board().reset(block.wanted, warps);
             (block.order, block.waiting, block.has_scattered) = (order::Order::new(launch, index), [0; _], false);
             block.histories.begin_block();
             block.barriers.clear();
