@@ -264,6 +264,12 @@ pub enum Lop {
     PermuteBytes,
     /// `(pointer, value, scalar with a bit for each byte)`.
     StoreBytes(At),
+    /// `(a, b)`: the greater or else the less of each pair of unsigned bytes.
+    ByteExtremum(bool),
+    /// `(a, b)`, as unsigned bytes: a scalar with a bit for each.
+    CompareBytes(Cond),
+    /// `(such a scalar, if true, if false)`.
+    SelectBytes,
     /// `(bits, places)`, on `B64` scalars: spreads the low bits over the places that are set.
     Deposit,
 

@@ -12,6 +12,7 @@ mod gather;
 mod interleaving;
 mod nearby;
 pub mod orientation;
+mod packed;
 mod pattern;
 mod permute;
 mod prefetch;
@@ -60,6 +61,7 @@ struct Lowering<'a> {
     wanted_as_scalar: Table<Value, bool>,
     range_tests: Table<Value, bool>,
     is_used: Table<Value, bool>,
+    packed: Table<Value, bool>,
     leaps: Table<Value, (bool, bool)>,
     /// The stores that may stream, and whether the current one does.
     outputs: FxHashSet<Value>,
@@ -106,6 +108,7 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         wanted_as_scalar: scalars::wanted_as_scalar(shapes, &range_tests),
         range_tests,
         is_used,
+        packed: Table::default(),
         leaps: prefetch::find_leaps(shapes),
         outputs: streaming::find_outputs(shapes),
         is_streaming: false,
@@ -120,6 +123,7 @@ pub fn lower<'a>(flow: &'a Flow<'a>, limits: Limits<'a>) -> Code {
         tracks_exits: !flow.is_closed,
         counts_laggards: flow.takes_turns() && function.placed().any(|inst| matches!(inst.op, Op::Barrier(_))),
     };
+    lowering.packed = lowering.find_packed();
     for &block in shapes.cfg.order.iter().filter(|&&block| !flow::is_bare_exit(function, block)) {
         lowering.enter_block(block);
         lowering.lower_instructions(&function.blocks[block].insts[function.phis(block).len()..]);

@@ -56,6 +56,7 @@ impl Lowering<'_> {
     fn reach(&self, value: Value, inst: &Inst, in_bits: &FxHashSet<Value>) -> Reach {
         let varies = self.shapes.of[value] == Shape::Varying;
         match inst.op {
+            _ if self.packed[value] => Reach::Once,
             Op::Load(access) | Op::Store(access) | Op::Check(access) => match self.shapes.of[inst.args[0]] {
                 _ if access.order == Order::Ordered || !self.is_span(inst, access) => Reach::Whole,
                 address if address.is_uniform() && inst.args.len() > 1 => Reach::Whole,
@@ -91,6 +92,7 @@ impl Lowering<'_> {
                             .for_each(|register| self.bind_next(value, register));
                     }),
                     _ if first > 0 => {}
+                    _ if self.packed[value] => self.lower_packed(value, inst),
                     (_, Some(_)) => self.lower_access(value, inst),
                     (_, None) => self.lower_once(value, inst),
                 }

@@ -291,14 +291,26 @@ impl Lowering<'_> {
         self.out.load(argument_row(0), size, offset)
     }
 
+    pub(super) fn checked_span(&mut self, inst: &Inst) -> Span {
+        let access = inst.op.access().expect("it is an access");
+        let linear = self.linear(inst, access);
+        let span = self.check_span(inst, access, &linear);
+        self.prefetch(inst.args[0], &span);
+        span
+    }
+
+    /// Whether each lane's address is one more than the last, within its row.
+    pub(super) fn is_run_of_bytes(&self, inst: &Inst) -> bool {
+        self.layout(inst.args[0]).is_some_and(|(Layout { rows, bytes, steps, scale }, _)| {
+            let (patterns, length) = (&self.shapes.patterns, self.out.lanes / usize::from(rows));
+            let offset = |lane: usize| patterns[bytes][lane].wrapping_add(patterns[steps][lane].wrapping_mul(scale));
+            (1..self.out.lanes).all(|lane| lane % length == 0 || offset(lane) == offset(lane - 1).wrapping_add(1))
+        }) && inst.op.access().is_some_and(|access| self.is_span(inst, access))
+    }
+
     pub(super) fn lower_span_slices(&mut self, value: Value, inst: &Inst, slices: Range<usize>) {
         let access = inst.op.access().expect("it is an access");
-        let span = self.spans.remove(&value).unwrap_or_else(|| {
-            let linear = self.linear(inst, access);
-            let span = self.check_span(inst, access, &linear);
-            self.prefetch(inst.args[0], &span);
-            span
-        });
+        let span = self.spans.remove(&value).unwrap_or_else(|| self.checked_span(inst));
         if let Some(streams) = self.streams(value, &span) {
             let store = |this: &mut Self, is_streaming: bool| {
                 let active = if is_streaming { this.out.full() } else { this.active };

@@ -46,6 +46,8 @@ pub enum Rep {
     Scalars(SmallVec<[Scalar; 1]>),
     /// A uniform value, in every element of one vector.
     Splat(Operand),
+    /// A byte for each lane, in one vector.
+    Packed(Operand),
     /// A predicate, with a bit for each lane; all or none if it is uniform.
     Bits(Operand),
     /// A vector or mask for each slice, or two vectors for a `B64`. Later slices may be missing yet.
@@ -177,6 +179,10 @@ impl Lowering<'_> {
         match (&self.reps[value], self.shapes.of[value]) {
             (Rep::Parts(parts), _) => parts[part],
             (&Rep::Splat(vector), _) => vector,
+            (&Rep::Packed(bytes), _) => {
+                let first = part * self.out.target.lanes();
+                self.pick_bytes(bytes, 1, |element| first + element)
+            }
             (_, Shape::Affine(affine)) => self.spread(value, affine.rows, affine.pattern, part),
             (_, Shape::Indexed(indexed)) => {
                 let (offsets, bases) =
@@ -252,7 +258,7 @@ impl Lowering<'_> {
             &Rep::Bits(bits) if !is_uniform => mean(bits, Meaning::Bits { first: 0, count }),
             &Rep::Bits(common) | &Rep::Splat(common) => mean(common, Meaning::Common),
             Rep::Scalars(bases) => bases.iter().for_each(|base| mean(base.variable(), Meaning::Common)),
-            Rep::None => {}
+            Rep::None | Rep::Packed(_) => {}
         }
         self.reps[value] = rep;
     }

@@ -19,6 +19,11 @@ const INTERLEAVE_HALVES: u8 = 0b11_01_10_00;
 const EVEN_WORDS: u8 = 0b10_00_10_00;
 const ODD_WORDS: u8 = 0b11_01_11_01;
 
+/// Of an AVX-512 comparison of integers.
+fn predicate(cond: Cond) -> u8 {
+    [0, 4, 1, 2, 6, 5][cond.signed() as usize]
+}
+
 /// For an operation that is one instruction on two vectors.
 fn integer_form(op: IntOp, wide: bool) -> Form {
     let form = match op {
@@ -187,6 +192,17 @@ impl Emitter<'_> {
                 let (indices, mask) = (self.vector_in_register(args[0], self.t0), self.byte_mask(args[2]));
                 self.out.vector(PERMB.zeroing(mask), dst, indices, reg(args[1]));
             }
+            Lop::ByteExtremum(is_max) => {
+                self.out.vector(if is_max { PMAXUB } else { PMINUB }, dst, reg(args[0]), reg(args[1]))
+            }
+            Lop::CompareBytes(cond) => {
+                self.out.vector(PCMPUB.imm(predicate(cond)), SPARE_MASK, reg(args[0]), reg(args[1]));
+                self.out.vex(KMOVD_TO_GPR.length(0).wide(true), dst, 0, SPARE_MASK);
+            }
+            Lop::SelectBytes => {
+                let mask = self.byte_mask(args[0]);
+                self.out.vector(PBLENDMB.merging(mask), dst, reg(args[2]), reg(args[1]));
+            }
             Lop::VectorCountOnes => self.out.vector(POPCNTD, dst, 0, rm(args[0])),
             Lop::Logic(table) => self.logic(table, dst, [args[0], args[1], args[2]].map(rm)),
             Lop::TestBits(any, ty) => self.out.vector(
@@ -321,9 +337,8 @@ impl Emitter<'_> {
 
     fn vector_compare(&mut self, cond: Cond, wide: bool, dst: u8, mut a: u8, b: Place) {
         if self.out.evex {
-            let predicate = [0, 4, 1, 2, 6, 5][cond.signed() as usize];
             return self.out.vector(
-                if cond.is_unsigned() { PCMPUD } else { PCMPD }.wide(wide).imm(predicate),
+                if cond.is_unsigned() { PCMPUD } else { PCMPD }.wide(wide).imm(predicate(cond)),
                 dst,
                 a,
                 rm(b),

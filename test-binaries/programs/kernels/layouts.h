@@ -95,3 +95,29 @@ CASE(layouts_divisions) {
     divide<<<200, 256>>>(out);
     EXPECT_EACH(out, quotients(i));
 }
+
+BOTH u8 mixed_bytes(const u8 *in, u32 i, u8 bound) {
+    u8 a = in[i], b = in[i + 1], c = in[i + 70];
+    u8 low = a < b ? a : b, high = b > c ? b : c;
+    return low > bound ? (high & 15) + (a & 0x70) : high == c ? a ^ c : low;
+}
+
+__global__ void mix_bytes(u32 width, const u8 *in, u8 bound, u8 *out, u32 *wide) {
+    u32 x = blockIdx.x * blockDim.x + threadIdx.x, i = threadIdx.y * width + x;
+    if (x >= width) return;
+    u8 mixed = mixed_bytes(in, i, bound);
+    out[i] = mixed, wide[i] = mixed * 1000;
+}
+
+CASE(layouts_packed_bytes) {
+    const u32 width = 301;
+    auto pixels = tabulate(9 * width, [](u32 i) { return u8(scramble(i)); });
+    Array<u8> in(pixels);
+    for (dim3 block : {dim3(128), dim3(96), dim3(32, 4), dim3(16, 8), dim3(8, 8), dim3(16), dim3(20), dim3(100)}) {
+        Array<u8> out(8 * width);
+        Array<u32> wide(8 * width);
+        mix_bytes<<<width / block.x + 1, block>>>(width, in, 130, out, wide);
+        EXPECT_EACH(out, i / width < block.y ? mixed_bytes(pixels.data(), i, 130) : 0);
+        EXPECT_EACH(wide, i / width < block.y ? mixed_bytes(pixels.data(), i, 130) * 1000 : 0);
+    }
+}
