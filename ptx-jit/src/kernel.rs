@@ -230,8 +230,8 @@ impl Program {
         if self.is_compiled() { self.loaded().compiled.extra_local_bytes } else { 0 }
     }
 
-    pub(crate) fn runs_by_columns(&self) -> bool {
-        self.is_compiled() && self.loaded().compiled.variant.by_columns
+    pub(crate) fn arrangement(&self) -> Option<([u32; 3], bool)> {
+        self.is_compiled().then(|| self.loaded().compiled.arrangement)?
     }
 
     pub(crate) fn accepts(&self, block: [u32; 3]) -> bool {

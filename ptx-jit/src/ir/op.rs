@@ -192,7 +192,7 @@ pub enum FloatOp {
     Max,
     /// To an integral value, in the mode's direction.
     Round,
-    /// `1 / sqrt(a)` on binary32, with a relative error below 2^-22.9. Engines may differ in the last bit.
+    /// `1 / sqrt(a)`, with a relative error below 2^-22.9. Engines may differ in the last bit.
     RsqrtApprox,
     /// `(p, x)` on binary32: makes `2^x` from `p`, that of `x` less its nearest integer. Denormals become 0.
     Raise,

@@ -76,11 +76,11 @@ fn is_well_typed(function: &Function, inst: &Inst, types: &[Type]) -> bool {
         Op::Trunc => is(B32, &[B64]),
         Op::Compare(_) | Op::FloatCompare(..) => is(B1, &[B32, B32]) || is(B1, &[B64, B64]),
         Op::Select => ty != Void && types == [B1, ty, ty],
-        Op::Float(FloatOp::RsqrtApprox, _) => is(B32, &[B32]),
+        Op::Float(FloatOp::Raise, _) => is(B32, &[B32, B32]),
         Op::Float(op, _) => {
             let count = match op {
                 FloatOp::Fma => 3,
-                FloatOp::Sqrt | FloatOp::Round => 1,
+                FloatOp::Sqrt | FloatOp::Round | FloatOp::RsqrtApprox => 1,
                 _ => 2,
             };
             is_word(ty) && all(ty) && types.len() == count

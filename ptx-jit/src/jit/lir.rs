@@ -199,6 +199,8 @@ pub enum Lop {
     HalfLoad(At),
     /// `(pointer, mask)`.
     VectorLoad(Elements),
+    /// The same, of narrow elements that it sign-extends.
+    SignedLoad(Elements),
     /// `(pointer, value, mask)`.
     VectorStore(Elements),
     /// `(pointer, value)`, aligned and past the caches. It is complete when the code returns.
@@ -215,6 +217,8 @@ pub enum Lop {
     VectorRotateRight(Type),
     VectorLeadingZeros,
     VectorCountOnes,
+    /// Of 32-bit elements.
+    Magnitude,
     /// `(a, b, c)`: each bit from this truth table, at the row `4a + 2b + c`.
     Logic(u8),
     /// `(a, b)`: whether they have a bit in common, or else whether they have none.

@@ -48,6 +48,8 @@ impl Image {
 #[derive(Serialize, Deserialize)]
 pub struct Compiled {
     pub variant: Variant,
+    /// The block that the code runs, with any idle threads, and whether its lanes run down its columns.
+    pub arrangement: Option<([u32; 3], bool)>,
     /// Local memory for calls, beyond the kernel's own count.
     pub extra_local_bytes: u32,
     image: Image,
@@ -113,6 +115,7 @@ fn run_pass<T>(function: &mut Function, name: &str, pass: impl FnOnce(&mut Funct
 
 pub fn compile(code: &ir::Code, info: &KernelInfo, mut variant: Variant) -> Result<Compiled, Error> {
     let start = std::time::Instant::now();
+    let requested = variant;
     let (mut function, extra_local_bytes) = calls::flatten(code);
     let local_size = runtime::local_size(info, extra_local_bytes, 0);
     let f = &mut function;
@@ -129,10 +132,8 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, mut variant: Variant) -> Resu
     if changed {
         run_pass(f, "joining blocks again", tidy::tidy_blocks);
     }
-    // Lanes that do not exist would get other ids than those that simplifying took them to have.
-    if variant.threads().is_some_and(|threads| threads.is_multiple_of(WARP_SIZE)) && info.instruments.checked.is_none()
-    {
-        variant.by_columns = orientation::prefers_columns(f, &variant);
+    if info.instruments.checked.is_none() {
+        variant = run_pass(f, "orienting lanes", |f| orientation::orient(f, variant));
     }
     changed |= run_pass(f, "expanding", |f| expand_for_target(f, &variant));
     if changed {
@@ -180,7 +181,8 @@ pub fn compile(code: &ir::Code, info: &KernelInfo, mut variant: Variant) -> Resu
     let (is_closed, gang_warps) = (flow.is_closed, flow.shapes.lanes.div_ceil(WARP_SIZE));
     let sites = warp_form.sites.into_values();
     Ok(Compiled {
-        variant,
+        variant: requested,
+        arrangement: variant.block.map(|block| (block, variant.by_columns)),
         extra_local_bytes,
         image,
         sites,

@@ -88,6 +88,10 @@ pub fn expand(function: &mut Function, variant: &Variant, is_scalar: impl Fn(Val
         let (mut expander, a) = (Expander { builder, target }, inst.args[0]);
         let expanded = match inst.op {
             Op::Convert(conversion, mode) => expander.convert(conversion, mode, inst.ty, a),
+            Op::Float(FloatOp::RsqrtApprox, mode) if inst.ty == B64 => (target != Target::Avx512).then(|| {
+                let root = expander.builder.float(FloatOp::Sqrt, mode, &[a]);
+                expander.reciprocal(1.0, root)
+            }),
             Op::Float(FloatOp::RsqrtApprox, _) => (!target.roots_denormals()).then(|| expander.reciprocal_root(a)),
             Op::Float(FloatOp::Raise, _) => (!target.scales()).then(|| expander.raise(a, inst.args[1])),
             Op::Float(op, mode) => {

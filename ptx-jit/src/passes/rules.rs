@@ -39,6 +39,11 @@ impl Simplifier<'_> {
         Some((args[0], self.function.constant(args[1])?))
     }
 
+    fn picks_constant(&self, value: Value) -> bool {
+        self.operands_of(value, Op::Select)
+            .is_some_and(|args| args[1..].iter().all(|&arm| self.function.constant(arm).is_some()))
+    }
+
     fn int(&mut self, op: IntOp, a: Value, b: Value) -> Value {
         self.make(Op::Int(op), self.function.insts[a].ty, &[a, b])
     }
@@ -67,6 +72,11 @@ impl Simplifier<'_> {
         Some(match (op, constant) {
             (Add | Or | Xor | Shl | ShrU | ShrS | MaxU, 0) | (Mul | DivS | DivU, 1) => a,
             (And, _) if facts.bits & !constant == 0 => a,
+            (And, _) if self.picks_constant(a) => {
+                let &[condition, yes, no] = self.operands_of(a, Op::Select)? else { return None };
+                let [yes, no] = [yes, no].map(|arm| self.int_imm(And, arm, constant));
+                self.make(Op::Select, ty, &[condition, yes, no])
+            }
             (And, _) if ty == B64 => {
                 let field = self.int_imm(And, self.operands_of(a, Op::Zext)?[0], constant);
                 self.make(Op::Zext, B64, &[field])

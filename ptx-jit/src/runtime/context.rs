@@ -61,6 +61,7 @@ pub struct Context {
     pub dynamic_shared_bytes: u32,
     pub grid: [u32; 3],
     pub local_size: u32,
+    /// With any idle threads that the compiler has added.
     pub block: [u32; 3],
     /// The first shared address that faults.
     pub shared_end: u32,
@@ -158,7 +159,8 @@ impl BlockStorage {
     /// Sets the context up for `launch`, with `extra` bytes before and after it for the engine.
     pub fn prepare(&mut self, launch: &Launch, extra: usize) -> Result<(), FaultKind> {
         let info = launch.program.info();
-        let threads: usize = launch.block.iter().map(|&size| (size as usize).min(MAX_THREADS + 1)).product();
+        let (block, by_columns) = launch.program.arrangement().unwrap_or((launch.block, false));
+        let threads: usize = block.iter().map(|&size| (size as usize).min(MAX_THREADS + 1)).product();
         let shared = (info.static_shared_bytes + info.instruments.shared_gap_bytes) as usize
             + launch.dynamic_shared_bytes as usize;
         let shared_end = (SHARED_START + SHARED_SLACK) as usize + shared.next_multiple_of(128);
@@ -179,16 +181,15 @@ impl BlockStorage {
         self.context.reserve(2 * (size_of::<Context>() + extra))?;
         let local_base = (self.local.start() as usize + margin) as u64;
         let context = self.context();
-        let by_columns = launch.program.runs_by_columns();
-        if (context.block, context.by_columns) != (launch.block, by_columns) {
+        if (context.block, context.by_columns) != (block, by_columns) {
             for thread in 0..threads.next_multiple_of(WARP_SIZE) as u32 {
-                for (axis, id) in lane_id(launch.block, thread, by_columns).into_iter().enumerate() {
+                for (axis, id) in lane_id(block, thread, by_columns).into_iter().enumerate() {
                     context.thread_ids[axis][thread as usize] = id;
                 }
             }
         }
         context.address = (&raw mut *context).expose_provenance() as u64;
-        (context.block, context.by_columns) = (launch.block, by_columns);
+        (context.block, context.by_columns) = (block, by_columns);
         context.grid = launch.grid;
         context.dynamic_shared_bytes = launch.dynamic_shared_bytes;
         context.shared_end = shared_end as u32;

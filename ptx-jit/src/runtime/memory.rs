@@ -120,7 +120,8 @@ impl<'a> BlockMemory<'a> {
     /// As on a GPU, it may reach past an allocation's end.
     pub(crate) fn loose_region(&self, address: u64) -> Region {
         let local = self.window(Space::Local, 0);
-        let (size, threads) = (local.end - local.start, self.launch.block.iter().product::<u32>());
+        // SAFETY: the context outlives `self`.
+        let (size, threads) = (local.end - local.start, unsafe { (*self.context).block }.iter().product::<u32>());
         let start = local.start - (self.warp * WARP_SIZE) as u64 * size;
         let all_local = Region { start, end: start + u64::from(threads) * size, writable: true };
         [self.window(Space::Shared, 0), self.window(Space::Param, 0), all_local]

@@ -72,6 +72,15 @@ impl Lowering<'_> {
     ) -> Registers {
         let ty = inst.ty;
         let (size, is_used) = (4 * halves(ty) as u8, self.is_used[value]);
+        if let (AtomicOp::Int(op), B32, false) = (op, ty, is_used)
+            && self.shapes.of[inst.args[0]].is_uniform()
+        {
+            let (address, total) = (self.scalar(inst.args[0]), self.reduced(op, inst.args[1]));
+            let old = self.out.load(space_start(Space::Shared), size, address);
+            let new = self.out.int(op, ty, old, total);
+            self.out.store(space_start(Space::Shared), size, address, new);
+            return self.load_table(result_table(0), ty);
+        }
         self.store_vectors(table(0), addresses);
         let operand = |(number, &arg): (usize, &Value)| match self.shapes.of[arg].is_uniform() {
             true => Ok(self.scalar(arg)),
@@ -96,6 +105,27 @@ impl Lowering<'_> {
             }
         });
         self.load_table(result_table(0), ty)
+    }
+
+    /// Combines a `B32` of all active lanes.
+    fn reduced(&mut self, op: IntOp, value: Value) -> Operand {
+        let neutral = match op {
+            And | MinU => -1,
+            MinS => i32::MAX,
+            MaxS => i32::MIN,
+            _ => 0,
+        };
+        let (neutral, width) = (self.out.splat(B32, Operand::Imm(neutral.into())), self.out.target.lanes());
+        let mut total = neutral;
+        for (part, vector) in self.parts(value).into_iter().enumerate() {
+            let (combined, active) = (self.out.vector_int(op, B32, total, vector), self.active_mask(part, B32));
+            total = self.out.select(B32, active, combined, total);
+        }
+        for distance in (0..width.ilog2()).map(|log| 1 << log) {
+            let others = self.out.pick(&(0..width).map(|lane| Some((total, lane ^ distance))).collect::<Vec<_>>());
+            total = self.out.vector_int(op, B32, total, others);
+        }
+        self.out.scalar(Lop::First(B32), &[total])
     }
 
     fn updated(&mut self, op: AtomicOp, ty: Type, old: Operand, given: &[Operand]) -> Operand {

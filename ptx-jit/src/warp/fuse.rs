@@ -19,6 +19,8 @@ struct Fuser<'a> {
     written: Table<Vreg, usize>,
     /// That of the first instruction that surely runs before the current one, with no park between.
     straight_from: usize,
+    /// That of the last that may have written to memory, or ordered accesses.
+    last_effect: usize,
 }
 
 /// What it leaves unused is for the allocator to drop.
@@ -26,7 +28,8 @@ pub fn fuse(code: &mut Code, target: Target) {
     crate::alloc::remove_dead_code(code);
     let mut uses = Table::filled(code.vregs.len(), 0);
     code.insts.iter().flat_map(|ins| &ins.args).filter_map(|arg| arg.reg()).for_each(|vreg| uses[vreg] += 1);
-    let mut fuser = Fuser { written: Table::filled(code.vregs.len(), 0), code, target, uses, straight_from: 1 };
+    let mut fuser =
+        Fuser { written: Table::filled(code.vregs.len(), 0), code, target, uses, straight_from: 1, last_effect: 0 };
     for position in 0..fuser.code.insts.len() {
         let ins = &fuser.code.insts[position];
         if matches!(ins.op, Lop::Label(_) | Lop::Park(_) | Lop::Pass(_) | Lop::Call(_)) {
@@ -40,8 +43,10 @@ pub fn fuse(code: &mut Code, target: Target) {
             }
             fuser.code.insts[position].op = op;
         }
-        if let Some(dst) = fuser.code.insts[position].dst {
-            fuser.written[dst] = position;
+        match fuser.code.insts[position] {
+            Ins { dst: Some(dst), .. } => fuser.written[dst] = position,
+            Ins { op: Lop::Check(_) | Lop::Prefetch(_), .. } => {}
+            _ => fuser.last_effect = position,
         }
     }
 }
@@ -83,6 +88,21 @@ impl Fuser<'_> {
                     return None;
                 };
                 Some((Lop::AddShifted(amount as u8, ty), [other, index][..].into()))
+            }),
+            Lop::VectorInt(IntOp::ShrS, Type::B32) if self.target != Target::Neon => {
+                let shift =
+                    self.own_source(args[0]).filter(|shift| shift.op == Lop::VectorInt(IntOp::Shl, Type::B32))?;
+                let load =
+                    self.own_source(shift.args[0]).filter(|_| self.written_at(shift.args[0]) > self.last_effect)?;
+                let Lop::VectorLoad(elements) = load.op else { return None };
+                let spare_bits = Operand::Imm(32 - 8 * i64::from(elements.size));
+                (elements.size < 4 && [shift.args[1], args[1]] == [spare_bits; 2])
+                    .then(|| (Lop::SignedLoad(elements), load.args.clone()))
+            }
+            Lop::VectorInt(IntOp::MaxS, Type::B32) if self.target != Target::Neon => (0..2).find_map(|side| {
+                let negation = self.source(args[side]).filter(|sub| sub.op == Lop::VectorInt(IntOp::Sub, Type::B32))?;
+                (self.is_splat(negation.args[0], 0) && negation.args[1] == args[1 - side])
+                    .then(|| (Lop::Magnitude, negation.args[1..].into()))
             }),
             _ if !self.target.has_masks() => None,
             Lop::VectorCompare(cond @ (Cond::Eq | Cond::Ne), ty) if self.is_splat(args[1], 0) => {

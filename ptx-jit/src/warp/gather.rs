@@ -3,7 +3,7 @@
 
 use super::Lowering;
 use super::builder::Test;
-use super::nearby::{Doubt, Gathering};
+use super::nearby::{Doubt, Gathering, Lookup};
 use super::pattern::Pattern;
 use super::permute::Wanted;
 use super::shape::{Indexed, Shape};
@@ -34,8 +34,7 @@ pub struct Checked<'a> {
     pub indices: &'a [Operand],
     /// An index that may be read.
     pub spare: Option<Operand>,
-    /// As [`Lowering::table_of`] gives it.
-    pub table: Option<(i64, i64)>,
+    pub table: Option<Lookup>,
     pub doubt: Option<Doubt>,
 }
 
@@ -59,7 +58,7 @@ impl Lowering<'_> {
             && i64::from(access.bytes()) % scale == 0
             && (address.index.is_none() || self.is_safe_scale(scale))
             && !matches!(self.shapes.of[address.vector], Shape::Affine(_));
-        if !may_be_contiguous || self.table(inst, access, address).is_some() {
+        if !may_be_contiguous || self.table(inst, access, address, 1).is_some() {
             return self.checked_gather(value, inst, access, address, None);
         }
         let (ty, step, parts) =
@@ -122,9 +121,9 @@ impl Lowering<'_> {
         self.out.sets(And, lanes, self.active)
     }
 
-    fn table(&self, inst: &Inst, access: Access, address: Scattered) -> Option<(i64, i64)> {
+    fn table(&self, inst: &Inst, access: Access, address: Scattered, factor: i64) -> Option<Lookup> {
         let scale = address.index.map_or(1, |index| index.scale);
-        (matches!(inst.op, Op::Load(_)) && access.count == 1).then(|| self.table_of(access, address.vector, scale))?
+        matches!(inst.op, Op::Load(_)).then(|| self.table_of(access, address.vector, scale, factor))?
     }
 
     fn checked_gather(
@@ -146,7 +145,7 @@ impl Lowering<'_> {
         };
         let indices: Registers = raw.iter().map(|&vector| multiply(self, vector)).collect();
         let base = self.sum(B64, address.base);
-        let table = self.table(inst, access, address).map(|(first, vectors)| (first * factor, vectors));
+        let table = self.table(inst, access, address, factor);
         let spare = (access.space == Space::Shared).then_some(Operand::ZERO);
         let mut checked =
             Checked { indexing: Indexing { ty, scale: step as u8 }, base, indices: &indices, spare, table, doubt };
@@ -271,7 +270,17 @@ impl Lowering<'_> {
         };
         let elements =
             |index: usize| Elements { at: space_start(access.space).plus(index as i64 * i64::from(size)), size };
-        for (index, &element) in inst.args[1..].iter().enumerate() {
+        let pairs = if (size, indexing.ty) == (4, B32) { (inst.args.len() - 1) / 2 } else { 0 };
+        for (pair, words) in inst.args[1..].chunks(2).take(pairs).enumerate() {
+            for part in 0..self.part_count(B64) {
+                let (words, width) = ([0, 1].map(|word| self.part(words[word], part / 2)), self.out.target.lanes());
+                let wanted: Wanted = (0..width).map(|at| Some((words[at % 2], (part % 2 * width + at) / 2))).collect();
+                let operands =
+                    [base, self.half(indices[part / 2], part % 2), self.out.pick(&wanted), self.active_mask(part, B64)];
+                self.out.act(Lop::Scatter(Elements { size: 8, ..elements(2 * pair) }, indexing), &operands);
+            }
+        }
+        for (index, &element) in inst.args[1..].iter().enumerate().skip(2 * pairs) {
             let data = self.parts(element);
             for part in 0..self.part_count(wider) {
                 let operands = [
@@ -289,10 +298,10 @@ impl Lowering<'_> {
         self.confirm(doubt.filter(|_| !may_lie_nearby || skips.is_empty()));
         let spare = spare.map(|index| self.out.splat(B32, index));
         let gather = |part: usize| {
-            let indices = narrowed(self, indices, indexing.ty, part);
+            let (whole, indices) = (indices[part * indices.len() / count], narrowed(self, indices, indexing.ty, part));
             let load = Gathering { access, skips: &skips, indexing, base, indices, spare, doubt };
             if let Some(table) = table {
-                return self.look_up(load, table);
+                return self.look_up(load, table, whole, part);
             }
             if may_lie_nearby {
                 return self.load_nearby_or_gather(load, part);

@@ -152,6 +152,6 @@ pub fn split_edge(function: &mut Function, (from, to): (Block, Block)) -> Block 
     middle
 }
 
-fn rename_predecessor(function: &mut Function, block: Block, old: Block, new: Block) {
+pub fn rename_predecessor(function: &mut Function, block: Block, old: Block, new: Block) {
     function.blocks[block].predecessors.iter_mut().filter(|from| **from == old).for_each(|from| *from = new);
 }

@@ -47,7 +47,7 @@ impl Emitter<'_> {
                         self.out.vector(form, dst, 0, reg(args[0]))
                     }
                     FloatOp::Min | FloatOp::Max => self.extremum(kind == FloatOp::Max, ty, dst, reg(args[0]), args[1]),
-                    FloatOp::RsqrtApprox => self.reciprocal_root(dst, reg(args[0]), mode.denormals),
+                    FloatOp::RsqrtApprox => self.reciprocal_root(dst, wide, reg(args[0]), mode.denormals),
                     _ => self.out.vector(binary(kind, wide).rounding(rounding), dst, reg(args[0]), rm(args[1])),
                 }
             }
@@ -126,10 +126,10 @@ impl Emitter<'_> {
     }
 
     /// Refines the CPU's estimate `y` by the error `e = 1 - x * y * y`, except where `y` is zero or infinite.
-    fn reciprocal_root(&mut self, dst: u8, mut x: u8, denormals: Denormals) {
+    fn reciprocal_root(&mut self, dst: u8, wide: bool, mut x: u8, denormals: Denormals) {
         let (error, t1) = (self.t0, self.t1);
-        let [one, half, three_eighths, minus_one, sign] =
-            [1.0, 0.5, 0.375, -1.0, -0.0f32].map(|value| self.out.splat(false, value.to_bits().into()));
+        let [one, half, three_eighths, minus_one, sign] = [1.0, 0.5, 0.375, -1.0, -0.0f32]
+            .map(|value| self.out.splat(wide, if wide { f64::from(value).to_bits() } else { value.to_bits().into() }));
         if self.out.evex && denormals == Denormals::Flush && !self.modes.current.flushes {
             const DENORMAL: u8 = 0x20;
             self.copy_vector(error, x);
@@ -137,15 +137,15 @@ impl Emitter<'_> {
             self.out.vector(PAND.merging(SPARE_MASK), error, x, sign);
             x = error;
         }
-        self.out.vector(if self.out.evex { RSQRT14PS } else { RSQRTPS }, dst, 0, x);
-        self.out.vector(MULPS, error, x, dst);
-        self.out.vector(FNMADD213PS, error, dst, one);
+        self.out.vector(if self.out.evex { RSQRT14PS.wide(wide) } else { RSQRTPS }, dst, 0, x);
+        self.out.vector(MULPS.double(wide), error, x, dst);
+        self.out.vector(FNMADD213PS.wide(wide), error, dst, one);
         if self.out.evex {
-            self.out.vector(CMPPS.imm(ORDERED), SPARE_MASK, error, error);
+            self.out.vector(CMPPS.double(wide).imm(ORDERED), SPARE_MASK, error, error);
             // Halves it, without taking the multiplier's time.
-            let exponent = self.out.splat(false, 1 << 23);
-            self.out.vector(PSUBD, t1, dst, exponent);
-            return self.out.vector(FMADD231PS.merging(SPARE_MASK), dst, t1, error);
+            let exponent = self.out.splat(wide, 1 << if wide { 52 } else { 23 });
+            self.out.vector(if wide { PSUBQ } else { PSUBD }.wide(wide), t1, dst, exponent);
+            return self.out.vector(FMADD231PS.wide(wide).merging(SPARE_MASK), dst, t1, error);
         }
         // This estimate has only 12 bits, and needs the second term too.
         self.copy_vector(t1, three_eighths);

@@ -62,6 +62,10 @@ impl Emitter<'_> {
                 self.out.vector(MOVUPS.length(self.out.evex.into()), dst, 0, from);
             }
             Lop::VectorLoad(elements) => self.load_vector(elements, dst, args[0], args[1]),
+            Lop::SignedLoad(Elements { at, size }) => {
+                let (mask, from) = (self.optional_mask(args[1], size), self.address(at, args[0]));
+                self.out.vector(if size == 1 { PMOVSXBD } else { PMOVSXWD }.zeroing(mask.unwrap_or(0)), dst, 0, from);
+            }
             Lop::VectorStore(elements) => self.store_vector(elements, args[0], reg(args[1]), args[2]),
             Lop::StreamingStore(at) => {
                 let to = self.address(at, args[0]);

@@ -209,7 +209,9 @@ impl Emit for Emitter<'_> {
             Int(..) | AddShifted(..) | Deposit | SetIf(..) | SelectIf(..) | RotateRight | CountOnes | LeadingZeros
             | TrailingZeros | Sext | Trunc => self.scalar(op, dst, args),
             Load(_) | Store(_) | Prefetch(..) | SplatLoad(_) | HalfLoad(_) | VectorLoad(_) | VectorStore(_)
-            | LoadQuads(_) | StreamingStore(_) | StoreBytes(_) | Gather(..) | Scatter(..) => self.access(op, dst, args),
+            | LoadQuads(_) | SignedLoad(_) | StreamingStore(_) | StoreBytes(_) | Gather(..) | Scatter(..) => {
+                self.access(op, dst, args)
+            }
             Float(..) | Fused(..) | Extremum(..) | MergedFloat(..) | MergedFused(..) | FloatCompare(..)
             | Convert(..) => self.float(op, dst, args),
             MaskFromBits(..) | MaskToBits(_) | MaskInt(..) | MaskHalf(_) | MaskConcat => {

@@ -203,6 +203,7 @@ impl Emitter<'_> {
                 let mask = self.byte_mask(args[0]);
                 self.out.vector(PBLENDMB.merging(mask), dst, reg(args[2]), reg(args[1]));
             }
+            Lop::Magnitude => self.out.vector(PABSD, dst, 0, rm(args[0])),
             Lop::VectorCountOnes => self.out.vector(POPCNTD, dst, 0, rm(args[0])),
             Lop::Logic(table) => self.logic(table, dst, [args[0], args[1], args[2]].map(rm)),
             Lop::TestBits(any, ty) => self.out.vector(

@@ -121,3 +121,26 @@ CASE(layouts_packed_bytes) {
         EXPECT_EACH(wide, i / width < block.y ? mixed_bytes(pixels.data(), i, 130) * 1000 : 0);
     }
 }
+
+// Through shared and local memory, which idle lanes must leave alone.
+__global__ void mirror_tiles(u32 width, const s16 *in, s32 *out) {
+    extern __shared__ s32 tile[];
+    u32 x = blockIdx.x * blockDim.x + threadIdx.x, row = threadIdx.z * blockDim.y + threadIdx.y;
+    s32 own[5];
+    for (u32 k = 0; k < width % 7; k++) own[k] = abs(in[row * width + x + k]);
+    tile[row * blockDim.x + threadIdx.x] = own[x % 4];
+    __syncthreads();
+    out[row * width + x] = tile[row * blockDim.x + blockDim.x - 1 - threadIdx.x] + in[row * width + x];
+}
+
+CASE(layouts_odd_rows) {
+    const u32 width = 600;
+    auto sample = [](u32 i) { return s16(scramble(i)); };
+    Array<s16> in(tabulate(30 * width + 5, sample));
+    for (dim3 block : {dim3(20, 20), dim3(10, 10), dim3(4, 4, 4), dim3(5, 3), dim3(30, 30), dim3(50, 2), dim3(3, 9)}) {
+        Array<s32> out(block.y * block.z * width);
+        mirror_tiles<<<width / block.x, block, 4 * block.x * block.y * block.z>>>(width, in, out);
+        auto mirrored = [&](u32 i) { return i + block.x - 1 - 2 * (i % block.x); };
+        EXPECT_EACH(out, abs(sample(mirrored(i) + mirrored(i) % 4)) + sample(i));
+    }
+}

@@ -113,14 +113,23 @@ pub fn on_upper_word<'a>(x: Val<'a>, function: impl Fn(Val<'a>) -> Val<'a>) -> V
     value.is_nan().select(UPPER >> 1 & UPPER, ((value + (1 << 31)) & UPPER).flushed())
 }
 
-pub fn reciprocal_root<'a>(cx: &mut Lowerer<'a>) -> Result<()> {
+/// Two terms of the series in the estimate's error. That is a NaN where the estimate is zero or infinite.
+fn refined_root(x: Val) -> Val {
+    let estimate = x.float(FloatOp::RsqrtApprox, IEEE, &[]);
+    let product = x.fmul(estimate, IEEE);
+    let (negated, lost) = (estimate ^ (1u64 << 63), x.fma(estimate, product ^ (1u64 << 63), IEEE));
+    let error = lost.fma(negated, product.fma(negated, 1.0, IEEE), IEEE);
+    let step = error.fma(0.375, 0.5, IEEE).fmul(error, IEEE);
+    error.compares(FloatCond::UNORDERED, 0.0, Denormals::Keep).select(estimate, step.fma(estimate, estimate, IEEE))
+}
+
+pub fn reciprocal_root(cx: &mut Lowerer) -> Result<()> {
     cx.require("approx")?;
     let ty = cx.ty(&[F32, F64])?;
     let [x] = cx.sources(ty)?;
-    let precise = |x: Val<'a>| x.float(FloatOp::Sqrt, IEEE, &[]).reciprocal(IEEE);
     let value = match (ty, cx.flag("ftz")) {
-        (F64, true) => on_upper_word(x, precise),
-        (F64, false) => precise(x),
+        (F64, true) => on_upper_word(x, |x| x.float(FloatOp::RsqrtApprox, IEEE, &[])),
+        (F64, false) => refined_root(x),
         (_, true) => x.float(FloatOp::RsqrtApprox, FloatMode { denormals: Denormals::Flush, ..IEEE }, &[]),
         (_, false) => x.float(FloatOp::RsqrtApprox, IEEE, &[]),
     };
