@@ -94,8 +94,7 @@ const KINDS: &[(u32, Kind)] = &[
     (12, Generator::access_own),
     (2, Generator::access_either),
     (3, Generator::access_fixed_local),
-    (2, Generator::own_atomic),
-    (2, Generator::counter_atomic),
+    (2, Generator::mix_bytes),
     (1, Generator::bad_access),
     (8, Generator::branch),
     (5, Generator::counted_loop),
@@ -108,6 +107,11 @@ const KINDS: &[(u32, Kind)] = &[
     (2, Generator::exit),
     (3, Generator::call),
     (4, Generator::exchange_in_block),
+];
+
+const KINDS_THAT_NEED_WARPS: &[(u32, Kind)] = &[
+    (2, Generator::own_atomic),
+    (2, Generator::counter_atomic),
     (1, Generator::count_in_block),
     (1, Generator::exchange_in_warp),
     (4, Generator::shuffle),
@@ -122,7 +126,8 @@ pub fn text(lines: String) -> Part {
 pub fn generate(seed: u64) -> Kernel {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::new(&mut rng);
-    let mut weights: Vec<_> = KINDS.iter().map(|&(weight, _)| weight * pick(&mut rng, &[0, 1, 1, 3])).collect();
+    let kinds = KINDS.iter().chain(KINDS_THAT_NEED_WARPS.iter().filter(|_| !plan.ignores_warps));
+    let mut weights: Vec<_> = kinds.map(|&(weight, _)| weight * pick(&mut rng, &[0, 1, 1, 3])).collect();
     weights[0] += 1;
     let mut generator = Generator {
         rng,
@@ -233,7 +238,8 @@ impl Generator {
             let mut draw = self.rng.u32(..self.weights.iter().sum::<u32>());
             let kind =
                 self.weights.iter().position(|&weight| draw.checked_sub(weight).map(|rest| draw = rest).is_none());
-            statements.extend(KINDS[kind.expect("the draw is below the total")].1(self, context));
+            let kind = kind.and_then(|kind| KINDS.iter().chain(KINDS_THAT_NEED_WARPS).nth(kind));
+            statements.extend(kind.expect("the draw is below the total").1(self, context));
             if self.one_in(5) {
                 statements.extend(self.fold_into_hash());
             }
@@ -320,9 +326,8 @@ impl Generator {
         for (name, ty, lines) in parameters {
             add(name, ty, lines);
         }
-        for (name, special) in
-            [("%x", "tid.x"), ("%y", "tid.y"), ("%z", "tid.z"), ("%lane", "laneid"), ("%nx", "ntid.x")]
-        {
+        let lane = if self.plan.ignores_warps { "tid.x" } else { "laneid" };
+        for (name, special) in [("%x", "tid.x"), ("%y", "tid.y"), ("%z", "tid.z"), ("%lane", lane), ("%nx", "ntid.x")] {
             add(name, "b32", &format!("mov.u32 {name}, %{special};"));
         }
         let ([gx, gy, _], [_, by, bz]) = (self.plan.grid, self.plan.block);

@@ -16,7 +16,8 @@ const INDICES: &[&str] = &[
     "<shr.u32|and.b32|xor.b32|div.u32|rem.u32|div.s32|rem.s32> %t0, <%global|%thread>, <1|2|3|4|7|8|16>;",
     "add.s32 %t0, %global, <-1|1|-17>; max.s32 %t0, %t0, 0; min.s32 %t0, %t0, <30|100>;",
     "and.b32 %t0, #r, <7|255|4095>;",
-    "and.b32 %t0, #r, <7|255|4095>;",
+    "and.b32 %t0, #r, <1|8|31|255|4095>;",
+    "and.b32 %t0, %x, 127; mad.lo.s32 %t0, %t0, %argument, %y;",
 ];
 
 /// One order-independent operation for each kind of counter. `%g0` is a small whole number, so sums of it are exact.
@@ -139,11 +140,26 @@ impl Generator {
         Address { lines: format!("{} {}", self.own_index(arena, "<0|1|3|%r0|%c0|#r|#r>"), address.lines), ..address }
     }
 
+    /// Operations on neighbouring bytes that never leave a byte.
+    pub fn mix_bytes(&mut self, _: &Context) -> Option<Statement> {
+        self.plain(
+            "mad.lo.s32 %t0, <%y|%row>, <%nx|%argument>, %x; cvt.<s64.s32|u64.u32> %w0, %t0; add.s64 %w0, %w0, %input; \
+             ld.global.u8 %t1, [%w0+<0|1|70>]; ld.global.u8 %t2, [%w0+<2|333>]; and.b32 %t4, <%r0|%r1|77>, 255; \
+             <min.u32|max.s32|xor.b32|or.b32> %t3, %t1, <%t2|%t4>; setp.<lt|ge|eq|ne>.<u32|s32> %k0, %t2, <%t3|%t4>; \
+             selp.b32 %t1, %t3, <%t1|%t4|255>, %k0; and.b32 %t2, %t2, 15; and.b32 %t3, %t1, 0x70; \
+             add.s32 %t3, %t3, %t2; mad.lo.u32 %hash, %hash, 33, %t3; <@%k0|> mov.b32 $R, %t1;",
+        )
+    }
+
     /// A load or a store, and at times more of them through the same address.
     fn accesses(&mut self, Address { lines, space, operand }: Address, bytes: u32) -> Option<Statement> {
         let mut template = lines;
         for _ in 0..self.pick(&[1, 1, 2, 3]) {
-            let volatile = if matches!(space, ".global" | ".shared") && self.one_in(10) { ".volatile" } else { "" };
+            let volatile = if matches!(space, ".global" | ".shared") && !self.plan.ignores_warps && self.one_in(10) {
+                ".volatile"
+            } else {
+                ""
+            };
             template += &match self.rng.bool() {
                 true => format!(" <||||@#p >ld{volatile}{space}.{}, {operand};", loaded(bytes)),
                 false => format!(" <||@#p >st{volatile}{space}.{};", stored(bytes).replace('?', &operand)),

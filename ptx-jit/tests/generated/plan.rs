@@ -62,6 +62,8 @@ pub struct Plan {
     pub has_margins: bool,
     /// Threads wait only where the whole block does, so that warps may run in gangs.
     pub is_closed: bool,
+    /// Nor do they make any use of their warp, so that the compiler may arrange them in lanes as it likes.
+    pub ignores_warps: bool,
     pub dynamic_shared: bool,
     pub shared_bytes: u32,
     pub scratch_bytes: u32,
@@ -91,7 +93,8 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 impl Plan {
     pub fn new(rng: &mut Rng) -> Self {
         let (mut block, is_closed) = (pick(rng, BLOCKS), rng.u32(..5) < 2);
-        while is_closed && block.iter().product::<u32>() % 64 != 0 {
+        let ignores_warps = is_closed && rng.bool();
+        while is_closed && !ignores_warps && block.iter().product::<u32>() % 64 != 0 {
             block = pick(rng, BLOCKS);
         }
         let mut plan = Self {
@@ -100,6 +103,7 @@ impl Plan {
             largest_buffer: pick(rng, &[1 << 24, 1 << 24, 3 << 30, 1 << 40]),
             has_margins: rng.u32(..3) != 0,
             is_closed,
+            ignores_warps,
             dynamic_shared: rng.u32(..4) == 0,
             shared_bytes: 0,
             scratch_bytes: 0,
