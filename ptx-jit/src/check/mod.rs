@@ -51,6 +51,8 @@ pub(crate) struct Traits {
     pub is_constant: bool,
     /// Its generic addresses are of global memory.
     pub is_global: bool,
+    /// It goes past a GPU's first cache, so other blocks can see it.
+    pub skips_cache: bool,
     /// A copy that writes only shared memory.
     pub fills_shared: bool,
 }

@@ -157,6 +157,16 @@ PLANTED(flag_without_release) {
     });
 }
 
+// The twin signals as older CUB does.
+PLANTED(flag_through_the_cache) {
+    int *flag = zeroed(1), *out = fresh(1);
+    launch(2, 1, [=] __device__(int) {
+        if (blockIdx.x == 0 && bug) *flag = 7; // flag_through_the_cache: race: between blocks
+        if (blockIdx.x == 0 && !bug) __stcg(flag, 7);
+        while (blockIdx.x == 1 && (*out = __ldcg(flag)) == 0) __threadfence_block(); // flag_through_the_cache
+    });
+}
+
 PLANTED(block_atomic_across_blocks) {
     int *counters = zeroed(2);
     launch(2, 32, [=] __device__(int) {

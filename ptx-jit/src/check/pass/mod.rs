@@ -9,7 +9,7 @@ mod shadows;
 mod waits;
 
 use super::{Checked, Notes, Object, Site, Tools, Traits};
-use crate::ir::{Code, FuncId, Function, Id, Op, Space, Table, Value};
+use crate::ir::{Code, FuncId, Function, Id, Op, Order, Space, Table, Value};
 use crate::ptx::Linked;
 use flow::Facts;
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub fn instrument(
     has_fixed_frames: bool,
     tools: Tools,
 ) -> (Code, Checked) {
-    let (code, instances) = instances::specialize(code, notes, has_fixed_frames);
+    let (mut code, instances) = instances::specialize(code, notes, has_fixed_frames);
     let (mut objects, mut numbers, mut origins) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
     for (function, instance) in instances.iter() {
         for (value, object) in &notes[instance.source].objects {
@@ -42,6 +42,9 @@ pub fn instrument(
     let traits = |function: FuncId, value: Value| {
         notes[instances[function].source].traits.get(value.index()).copied().unwrap_or_default()
     };
+    if tools.race {
+        strengthen_uncached(&mut code, &traits);
+    }
     let survey = contests::Survey { code: &code, facts: &facts, objects: &objects, traits: &traits };
     let contests = if tools.race { survey.contests() } else { Default::default() };
     let none = Site::new(0, 0, (Code::KERNEL, Function::ENTRY), Op::Undef, Traits::default());
@@ -77,4 +80,22 @@ pub fn instrument(
         probes::instrument(subject, plan, &mut checked, &mut call_sites)
     });
     (Code { functions: instrumented.collect() }, checked)
+}
+
+/// Code from before CUDA had a memory model, such as older CUB, signals with accesses that only skip the cache. They
+/// count as volatile in a kernel that has such a load, and such a store or a volatile one.
+fn strengthen_uncached(code: &mut Code, traits: &dyn Fn(FuncId, Value) -> Traits) {
+    let all = code.functions.iter().flat_map(|(id, function)| function.insts.keys().map(move |value| (id, value)));
+    let op = |&(id, value): &(FuncId, Value)| code.functions[id].insts[value].op;
+    let (uncached, others): (Vec<_>, Vec<_>) = all.partition(|&(id, value)| traits(id, value).skips_cache);
+    let signals = uncached.iter().any(|each| matches!(op(each), Op::Store(_)))
+        || others.iter().any(|each| matches!(op(each), Op::Store(access) if access.order == Order::Ordered));
+    if !signals || !uncached.iter().any(|each| matches!(op(each), Op::Load(_))) {
+        return;
+    }
+    for (id, value) in uncached {
+        if let Op::Load(access) | Op::Store(access) = &mut code.functions[id].insts[value].op {
+            access.order = Order::Ordered;
+        }
+    }
 }

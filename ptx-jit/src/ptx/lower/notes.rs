@@ -17,6 +17,7 @@ fn traits(instruction: &Instruction) -> Traits {
         is_aligned: instruction.opcode == "bar" || has(&["aligned"]),
         joins_warp: matches!(instruction.opcode, "wmma" | "ldmatrix" | "stmatrix"),
         is_constant: has(&["const"]),
+        skips_cache: has(&["cg"]) && instruction.opcode != "cp",
         is_global: has(&["global"]),
         fills_shared: instruction.opcode == "cp" && first_space.is_some_and(|space| space.starts_with("shared")),
     }
