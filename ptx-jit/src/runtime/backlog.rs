@@ -8,7 +8,7 @@
 use super::update::{Batch, Update, members, prefetch_for_writing};
 use super::{Host, Region};
 use crate::ir::AtomicOp;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -39,6 +39,8 @@ enum Mode {
 #[derive(Default)]
 pub struct Backlog {
     mode: Mode,
+    /// It holds [`LOCKED_UPDATES`].
+    is_reading: bool,
     /// The allocations that are hidden.
     targets: SmallVec<[Region; MOST_TARGETS]>,
     /// With the base and the number of lanes.
@@ -49,12 +51,19 @@ pub struct Backlog {
     pub outdates_windows: bool,
 }
 
-thread_local!(static READING: std::cell::Cell<Option<RwLockReadGuard<'static, ()>>> = const { std::cell::Cell::new(None) });
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.stop_reading();
+    }
+}
 
 impl Backlog {
     /// Before a thread runs a kernel with global atomics or ordered stores.
     pub fn begin(&mut self, may_defer: bool) {
-        READING.set(Some(LOCKED_UPDATES.read()));
+        self.stop_reading();
+        // A guard could not move to another thread along with the runner.
+        std::mem::forget(LOCKED_UPDATES.read());
+        self.is_reading = true;
         self.mode = if may_defer { Mode::Counting(BATCHES_BEFORE_DEFERRING) } else { Mode::Direct };
     }
 
@@ -62,7 +71,14 @@ impl Backlog {
         self.flush();
         self.targets.clear();
         self.mode = Mode::Direct;
-        READING.set(None);
+        self.stop_reading();
+    }
+
+    fn stop_reading(&mut self) {
+        if std::mem::take(&mut self.is_reading) {
+            // SAFETY: `begin` forgot a guard.
+            unsafe { LOCKED_UPDATES.force_unlock_read() };
+        }
     }
 
     pub fn is_deferring(&self) -> bool {
@@ -93,7 +109,7 @@ impl Backlog {
         unsafe { batch.apply(results) };
         match self.mode {
             Mode::Counting(0) => {
-                READING.set(None);
+                self.stop_reading();
                 (self.mode, self.outdates_windows) = (Mode::Deferring(MOST_MISSES), true);
             }
             Mode::Counting(left) => self.mode = Mode::Counting(left - 1),

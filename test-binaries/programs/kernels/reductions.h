@@ -75,3 +75,18 @@ CASE(reductions_round_each_term) {
     add_terms<<<1, 64>>>(tiny, 500, 0x1p-126f, 0x1p-127f);
     EXPECT_EACH(tiny, 0x1p-126f);
 }
+
+static void add_to_one_total() {
+    Array<float> total(1);
+    for (int launch = 0; launch < 3; launch++) add_terms<<<1, 1>>>(total, 20, 1, 1), FINISH();
+    EXPECT_EACH(total, 60);
+}
+
+// By then the thread that waits, and so runs the blocks, has lost its thread-local variables.
+CASE(reductions_in_an_exit_handler) {
+    add_to_one_total();
+    atexit([] {
+        add_to_one_total();
+        if (failures) _exit(1);
+    });
+}
