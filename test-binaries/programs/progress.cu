@@ -34,6 +34,19 @@ CASE(lanes_of_one_warp_fight_over_a_lock) {
     }
 }
 
+// Older code waits with a fence and a load that only skips the cache.
+__global__ void count_down_from_the_last_block(u32 *counts) {
+    u32 later = 0;
+    while (blockIdx.x + 1 < gridDim.x && !(later = __ldcg(counts + blockIdx.x + 1))) __threadfence_block();
+    __stcg(counts + blockIdx.x, later + 1);
+}
+
+CASE(a_loop_with_a_fence_waits_for_a_later_block) {
+    Array<u32> counts(6);
+    count_down_from_the_last_block<<<6, 32>>>(counts);
+    EXPECT_EACH(counts, 6 - i);
+}
+
 __global__ void take_turns(u32 *order) {
     __shared__ volatile u32 turn;
     if (threadIdx.x == 0) turn = 0;

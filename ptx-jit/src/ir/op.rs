@@ -358,7 +358,8 @@ impl Op {
 
     pub fn effect(self) -> Effect {
         match self {
-            Self::Load(Access { order: Order::Ordered, .. }) | Self::Atomic(..) => Effect::Polls,
+            // With a fence in it, a loop sees other blocks' writes even through plain loads.
+            Self::Load(Access { order: Order::Ordered, .. }) | Self::Atomic(..) | Self::Fence => Effect::Polls,
             Self::Load(_) | Self::ActiveMask | Self::FirstActive | Self::IsFirstActive | Self::GetVar(_) => {
                 Effect::Reads
             }
@@ -367,7 +368,6 @@ impl Op {
             Self::Store(_)
             | Self::Check(_)
             | Self::Yield
-            | Self::Fence
             | Self::Barrier(_)
             | Self::Collective(_)
             | Self::Call(_)

@@ -46,7 +46,8 @@ pub fn polling_line(function: &Function, cfg: &Cfg, header: Block) -> Option<u32
     let insts = blocks.flat_map(|&block| &function.blocks[block].insts).map(|&value| &function.insts[value]);
     insts
         .filter(|inst| {
-            inst.op.effect() == Effect::Polls && !matches!(inst.op, Op::Helper(Helper::Clock | Helper::Sleep))
+            inst.op.effect() == Effect::Polls
+                && !matches!(inst.op, Op::Helper(Helper::Clock | Helper::Sleep) | Op::Fence)
         })
         .map(|inst| inst.line)
         .min()
