@@ -21,6 +21,7 @@ use crate::{Lanes, Launch, WARP_SIZE, lanes_of};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 /// Most carry the number of their site. Guards, as [`crate::ir::Op::Helper`] has them, may follow the operands.
@@ -105,7 +106,8 @@ pub struct Block {
     copies: copies::Copies,
 }
 
-thread_local!(static RUNNING: Cell<Option<Box<Block>>> = const { Cell::new(None) });
+// No destructor, since exit handlers launch kernels too. It is empty between runs.
+thread_local!(static RUNNING: ManuallyDrop<Cell<Option<Box<Block>>>> = const { ManuallyDrop::new(Cell::new(None)) });
 
 impl Block {
     /// Lets the probes on this thread reach `block` while `work` runs, which also says how many blocks it has ended.
@@ -126,9 +128,9 @@ impl Block {
         lent.values.forget_allocations();
         drop(guard);
 
-        RUNNING.set(Some(lent));
+        RUNNING.with(|running| running.set(Some(lent)));
         let (result, ended) = work();
-        *block = RUNNING.take();
+        *block = RUNNING.with(|running| running.take());
         block.iter_mut().for_each(|block| block.histories.global.attach(None));
         let is_over = |run: &mut Run| {
             run.blocks_left -= ended;
@@ -168,11 +170,13 @@ struct Watcher<'a, 'b> {
 
 #[inline(always)]
 fn watching<T: Default>(memory: &mut BlockMemory, work: impl FnOnce(&mut Watcher) -> T) -> T {
-    let Some((checked, mut block)) = memory.launch.program.info().instruments.probed().zip(RUNNING.take()) else {
+    let Some((checked, mut block)) =
+        memory.launch.program.info().instruments.probed().zip(RUNNING.with(|running| running.take()))
+    else {
         return T::default();
     };
     let result = work(&mut Watcher { block: &mut block, checked, memory });
-    RUNNING.set(Some(block));
+    RUNNING.with(|running| running.set(Some(block)));
     result
 }
 
