@@ -96,17 +96,21 @@ pub fn table(function: &str, result: u64, set: u32) -> Result {
 /// Its functions call these two by name, and so reach ours with their own generators.
 pub fn seed_its_own(handle: u64) -> Option<Result> {
     // SAFETY: that is the function's signature, and the handle is live.
-    (handle != 0 && handle == IN_USE.get()).then(|| unsafe { call!("curandGenerateSeeds", handle => u64) })
+    is_its_own(handle).then(|| unsafe { call!("curandGenerateSeeds", handle => u64) })
 }
 
 pub fn poisson_of_its_own(handle: u64, address: u64, count: usize, mean: f64) -> Option<Result> {
     // SAFETY: as above, and the other arguments are those that it was given.
     let forward =
         || unsafe { call!("curandGeneratePoisson", handle => u64, address => u64, count => usize, mean => f64) };
-    (handle != 0 && handle == IN_USE.get()).then(forward)
+    is_its_own(handle).then(forward)
 }
 
 thread_local!(static IN_USE: Cell<u64> = const { Cell::new(0) });
+
+fn is_its_own(handle: u64) -> bool {
+    handle != 0 && handle == IN_USE.get()
+}
 
 struct HostGenerator(u64);
 

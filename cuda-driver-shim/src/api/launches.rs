@@ -55,9 +55,10 @@ pub fn kernel_launch(
     arguments: Arguments,
 ) -> Result<Arc<KernelLaunch>> {
     let function = function_in(context, handle)?;
-    let parameters = arguments.pack(function.kernel.info()?)?;
+    let info = function.kernel.info()?;
+    let parameters = arguments.pack(info)?;
     if trace::is_on() {
-        let each = function.kernel.info()?.parameters.iter();
+        let each = info.parameters.iter();
         trace::note_kernel_arguments(
             each.map(|it| (&parameters[it.offset as usize..][..it.size as usize], it.is_float)),
         );

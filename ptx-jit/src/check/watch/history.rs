@@ -339,8 +339,8 @@ impl Page {
             self.cell_bits = cell_bits;
             return self.groups.resize(PAGE_BYTES >> cell_bits >> GROUP_BITS, empty);
         }
-        let (mut old, signals) = (std::mem::take(self), FxHashMap::default());
-        self.signals = std::mem::replace(&mut old.signals, signals);
+        let mut old = std::mem::take(self);
+        self.signals = std::mem::take(&mut old.signals);
         self.set_cells(cell_bits);
         self.keep_values();
         let ratio = old.cell_bits - cell_bits;

@@ -3,7 +3,7 @@
 //! Most kernels make the same ones between the same barriers of every block. So a list that was found free of races
 //! is remembered by its hash, and is not judged again.
 
-use super::rows::assign;
+use super::rows::{ZEROS, assign};
 use super::touch::{Area, Touch};
 use crate::Lanes;
 use crate::helper::simd::Simd;
@@ -56,7 +56,7 @@ impl Interval {
     pub fn replay(&mut self, mut judge: impl FnMut(usize, Touch, Option<&Lanes>) -> bool) -> bool {
         let (mut values, mut is_harmless) = (self.values.iter(), true);
         for &Entry { ref addresses, site, lanes, warp, size, writes } in &self.entries {
-            let touch = Touch { site, area: Area::Shared, lanes, size: size.into(), low: addresses, high: &[0; _] };
+            let touch = Touch { site, area: Area::Shared, lanes, size: size.into(), low: addresses, high: ZEROS };
             is_harmless &= judge(warp as usize, touch, if writes == 0 { None } else { values.next() });
         }
         self.clear();
